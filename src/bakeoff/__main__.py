@@ -1,0 +1,3 @@
+from bakeoff.cli.main import main
+
+main()

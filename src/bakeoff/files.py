@@ -1,0 +1,119 @@
+"""Where things live, and the few file operations that every package needs."""
+
+import hashlib
+import os
+import secrets
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import platformdirs
+
+from bakeoff.errors import DataError
+from bakeoff.text import printable
+
+T = TypeVar("T")
+
+
+def root() -> Path:
+    """The project folder. `dvc exp run` may work in a copy, and names the original here."""
+    return Path(os.environ.get("DVC_ROOT") or Path.cwd())
+
+
+def state_dir() -> Path:
+    """What must outlive DVC's outputs, above all the journal."""
+    return root() / ".bakeoff"
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("BAKEOFF_CACHE") or platformdirs.user_cache_dir("bakeoff"))
+
+
+def user_path(path: str) -> Path:
+    return root() / Path(path).expanduser()
+
+
+def load_environment() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if (path := root() / ".env").is_file():
+        import dotenv
+
+        with decoding(path):
+            dotenv.load_dotenv(path, interpolate=False, encoding="utf-8-sig")
+
+
+@contextmanager
+def decoding(path: Path, fix: str = "save it as UTF-8") -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        found = error.object[error.start : error.end].hex(" ")
+        raise DataError(
+            f"{path} is not {error.encoding} text (found the bytes {found}); {fix}."
+        ) from None
+
+
+def read_text(path: Path) -> str:
+    with decoding(path):
+        return path.read_text(encoding="utf-8-sig")
+
+
+def read_json(path: Path, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except msgspec.DecodeError as error:
+        raise DataError(f"{path} cannot be read: {error}.") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` in one step, so no reader sees half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write(path: Path, content: str | bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def pretty(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
+
+
+def write_json(path: Path, value: object) -> None:
+    write(path, pretty(value))
+
+
+def sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(values, order="sorted")).hexdigest()
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def memo(key: object, compute: Callable[[], str]) -> str:
+    """A slow hash, kept in the user's cache under `key`."""
+    path = cache_dir() / "hashes" / digest(key)
+    if not (path.is_file() and (value := path.read_text())):
+        write(path, value := compute())
+    return value
+
+
+def say(message: str) -> None:
+    """Progress and notices go to standard error, which leaves standard output to the data."""
+    print(printable(message), file=sys.stderr, flush=True)
