@@ -1,0 +1,1 @@
+"""Pinned sources, users' tables, sampling and background text."""
