@@ -1,0 +1,168 @@
+"""The wire format of a decision request, and of whatever comes back."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from bakeoff.config import Model
+from bakeoff.errors import ServerFault, SetupError
+from bakeoff.servers.client import dig, parse_json
+from bakeoff.servers.dialects import dialect
+
+CHAT = "/v1/chat/completions"
+SYSTEMONE = "/v1/systemone"
+
+# What chat templates use as control tokens: <|x|>, <x>, </x> and [X]. Common HTML is none of them.
+_CONTROL = re.compile(
+    r"<(?!/?(?:a|b|i|p|u|br|em|hr|li|ol|ul|div|span|strong)>)(?=[|｜]|/?[\w:▁-]{1,40}[|｜]?>)"
+    r"|\[(?=/?[a-z]?[A-Z_]{3,30}\])"
+)
+_THINKING = re.compile(r"\s*(?:<think>(.*?)(?:</think>|\Z)|(.*?)</think>)", re.DOTALL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompt:
+    """What a readout wants to ask. With no `system` it goes to the systemone route."""
+
+    system: str | None
+    user: str
+    lead: str = ""  # the start of the reply, for servers that continue one
+    fields: dict[str, Any] = field(default_factory=dict)
+    kind: Literal["first", "corrective", "step"] = "first"
+
+
+@dataclass(frozen=True)
+class Completion:
+    body: dict[str, Any]
+    text: str = ""
+    reasoning: str = ""
+
+
+def plain(text: str) -> str:
+    """Break up control tokens with a zero-width space, so that a tokenizer reads them as text."""
+    return _CONTROL.sub("\\g<0>\u200b", text)
+
+
+def request(
+    model: Model, prompt: Prompt, *, reference: str, temperature: float, seed: int
+) -> tuple[str, dict[str, Any]]:
+    """The route and body. `reference` comes before anything that a server could have cached."""
+    name = model.id or model.name
+    if prompt.system is None:
+        state = reference + plain(prompt.user)
+        return SYSTEMONE, {"model": name, "state": state, **prompt.fields, **_extra(model)}
+    messages = [
+        {"role": "system", "content": reference + plain(prompt.system)},
+        {"role": "user", "content": plain(prompt.user)},
+    ]
+    prefill = dialect(model.server.kind).prefill if prompt.lead else None
+    if prefill is not None:
+        messages.append({"role": "assistant", "content": plain(prompt.lead)})
+    fields = {"messages": messages, "temperature": temperature, "seed": seed, "stream": False}
+    return CHAT, body(model, {**fields, **(prefill or {}), **prompt.fields})
+
+
+def body(model: Model, fields: dict[str, Any]) -> dict[str, Any]:
+    """`fields`, with every sampler spelt out, since servers and weights bring their own."""
+    merged = {
+        "model": model.id or model.name,
+        "top_p": 1,
+        "frequency_penalty": 0,
+        "presence_penalty": 0,
+        **dialect(model.server.kind).samplers,
+        # No one field turns thinking off everywhere.
+        "chat_template_kwargs": {"enable_thinking": False},
+        "reasoning_effort": "none",
+        **fields,
+    }
+    for key, value in model.extra.items():
+        both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merged[key] | value if both else value
+    return {key: value for key, value in merged.items() if value is not None}
+
+
+def _extra(model: Model) -> dict[str, Any]:
+    return {key: value for key, value in model.extra.items() if value is not None}
+
+
+def same_id(one: str, other: str) -> bool:
+    return one.removesuffix(":latest").casefold() == other.removesuffix(":latest").casefold()
+
+
+def check_speaker(model: Model, reply: dict[str, Any]) -> None:
+    speaker = reply.get("model")
+    if model.id and isinstance(speaker, str) and speaker and not same_id(speaker, model.id):
+        raise SetupError(
+            f"Another model, '{speaker[:200]}', answered for '{model.id}'; "
+            f"load '{model.id}' and turn off any fallback to a default model."
+        )
+
+
+def completion(model: Model, path: str, reply: dict[str, Any]) -> Completion:
+    if path == SYSTEMONE:  # its reply names the model behind an alias, so the name proves nothing
+        if not isinstance(reply.get("answers"), dict):
+            raise ServerFault("The server's reply held no answers.", 200)
+        return Completion(reply)
+    message = dig(reply, "choices", 0, "message")
+    if not isinstance(message, dict):
+        raise ServerFault("The server's reply held no message.", 200)
+    check_speaker(model, reply)
+    text, reasoning = texts(message)
+    if "think>" in text and (inline := _THINKING.match(text)):
+        text, reasoning = text[inline.end() :], reasoning + (inline[1] or inline[2] or "")
+    if not text.strip() and isinstance(parse_json(reasoning.encode(errors="replace")), dict):
+        text, reasoning = reasoning, ""  # LM Studio can file a schema's output as reasoning
+    if not (text or reasoning or finish_reason(reply) or dig(reply, "choices", 0, "logprobs")):
+        raise ServerFault("The server's reply was empty.", 200)
+    return Completion(reply, text, reasoning.strip())
+
+
+def texts(message: Any) -> tuple[str, str]:
+    """The content and the reasoning of a message, or of a streamed part of one."""
+    content = dig(message, "content")
+    if isinstance(content, list):
+        content = "".join(str(dig(part, "text") or "") for part in content)
+    reasoning = dig(message, "reasoning_content") or dig(message, "reasoning")
+    return (
+        content if isinstance(content, str) else "",
+        reasoning if isinstance(reasoning, str) else "",
+    )
+
+
+def finish_reason(reply: dict[str, Any]) -> str | None:
+    reason = dig(reply, "choices", 0, "finish_reason")
+    return reason if isinstance(reason, str) and re.fullmatch(r"[a-z_]{1,30}", reason) else None
+
+
+def number(value: Any) -> float | None:
+    """A count or duration, if `value` is one."""
+    return value if type(value) in (int, float) and 0 <= value < 1e15 else None
+
+
+def _count(*values: Any) -> int | None:
+    return next((int(value) for value in values if number(value) is not None), None)
+
+
+@dataclass(frozen=True)
+class Usage:
+    input_tokens: int | None
+    output_tokens: int | None
+    cached_tokens: int | None
+    backend_seconds: float | None
+
+
+def usage(reply: dict[str, Any]) -> Usage:
+    told = reply.get("usage")
+    phases = [number(dig(reply, "timings", name)) for name in ("prompt_ms", "predicted_ms")]
+    timed = None if None in phases else sum(filter(None, phases)) / 1000
+    return Usage(
+        # No prompt is empty: a zero is a server's way of not counting.
+        _count(dig(told, "prompt_tokens"), dig(told, "input_tokens")) or None,
+        _count(dig(told, "completion_tokens"), dig(told, "output_tokens")),
+        _count(
+            dig(told, "prompt_tokens_details", "cached_tokens"),
+            dig(told, "cached_tokens"),
+            dig(reply, "timings", "cache_n"),
+        ),
+        number(dig(told, "total_time")) or timed,
+    )

@@ -1,0 +1,133 @@
+"""The embedded engine: llama.cpp's own server, in a child process that cannot outlive us."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import psutil
+
+from bakeoff.config import EngineSettings, Model
+from bakeoff.errors import SetupError
+from bakeoff.records import Identity
+from bakeoff.servers import weights
+from bakeoff.servers.client import Client
+
+_MAKERS = {
+    "nvidia": ("cuda", "nvidia"),
+    "amd": ("rocm", "amd", "radeon"),
+    "apple": ("mtl", "metal", "apple"),
+}
+
+
+@dataclass(frozen=True)
+class Gpu:
+    index: int
+    name: str
+    maker: str
+    memory_gb: float
+
+
+def gpus() -> list[Gpu]:
+    import xllamacpp
+
+    devices = [d for d in xllamacpp.get_device_info() if d["type"].name.endswith("GPU")]
+    found = []
+    for index, device in enumerate(devices):
+        text = f"{device['name']} {device['description']}".lower()
+        maker = next((m for m, marks in _MAKERS.items() if any(x in text for x in marks)), "other")
+        memory_gb = round(device["memory_total"] / 2**30, 1)
+        found.append(Gpu(index, device["description"], maker, memory_gb))
+    return found
+
+
+def chosen_gpu(settings: EngineSettings) -> Gpu | None:
+    if settings.gpu == "disabled":
+        return None
+    usable = gpus()
+    for gpu in usable:
+        if settings.gpu in ("auto", gpu.maker) and settings.gpu_index in (None, gpu.index):
+            return gpu
+    if settings.gpu == "auto" and settings.gpu_index is None:
+        return None
+    seen = ", ".join(f"{gpu.index}: {gpu.name}" for gpu in usable) or "no GPU"
+    raise SetupError(
+        f"The embedded engine cannot use that GPU (it sees {seen}); install a CUDA, ROCm or Vulkan "
+        "build of xllamacpp as https://github.com/xorbitsai/xllamacpp describes, or use the CPU."
+    )
+
+
+def threads(settings: EngineSettings) -> int:
+    cores = psutil.cpu_count(logical=False) or 1
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
+    return settings.threads or min(cores, allowed)
+
+
+def identity(model: Model) -> Identity:
+    import xllamacpp
+
+    gpu = chosen_gpu(model.engine)
+    settled = {"threads": threads(model.engine), "gpu": gpu.name if gpu else None}
+    source = model.gguf.path if isinstance(model.gguf, msgspec.Struct) else model.gguf
+    return Identity(
+        server="embedded",
+        id=model.checkpoint.repo
+        if model.checkpoint
+        else str(source).replace("\\", "/").split("/")[-1],
+        server_version=xllamacpp.__version__,
+        weights=weights.fingerprint(model),
+        sees_swaps=True,
+        quantization=model.checkpoint.quantization if model.checkpoint else None,
+        context_window=model.engine.context,
+        settings=msgspec.structs.asdict(model.engine) | settled,
+    )
+
+
+@contextmanager
+def running(model: Model, slots: int = 1, *, verbose: bool = False) -> Iterator[tuple[Client, int]]:
+    """A client of the loaded model, and the id of the process that serves it."""
+    gpu = chosen_gpu(model.engine)
+    key = secrets.token_urlsafe(24)
+    orders = msgspec.structs.asdict(model.engine) | {
+        "path": str(weights.verified(model)),
+        "name": model.name,
+        "key": key,
+        "slots": slots,
+        "threads": threads(model.engine),
+        "gpu_index": gpu.index if gpu else None,
+        "verbose": verbose,
+    }
+    # In a process group of its own, so that Ctrl-C leaves it to finish the request in flight.
+    group: dict[str, Any] = {"start_new_session": True}
+    if sys.platform == "win32":
+        group = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    with (
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen(
+            [sys.executable, "-m", "bakeoff.servers.engine_child"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=None if verbose else log,
+            **group,
+        ) as child,
+    ):
+        assert child.stdin and child.stdout
+        try:
+            with suppress(BrokenPipeError):  # a child that died at once is reported below
+                child.stdin.write(json.dumps(orders).encode() + b"\n")
+                child.stdin.flush()
+            if not (url := child.stdout.readline().decode().strip()):
+                log.seek(0)
+                tail = " ".join(log.read().decode(errors="replace").splitlines()[-6:])
+                raise SetupError(f"The embedded engine could not load {model.name}: {tail}")
+            with Client(url, key=key) as client:
+                yield client, child.pid
+        finally:
+            child.kill()

@@ -1,0 +1,26 @@
+"""One way to reach a model, whether we serve it or someone else does."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from bakeoff.config import Model
+from bakeoff.servers import engine, identity
+from bakeoff.servers.client import Client
+
+
+@dataclass(frozen=True)
+class Served:
+    model: Model
+    client: Client
+    pid: int | None = None  # of the embedded engine
+
+
+@contextmanager
+def serve(model: Model, slots: int = 1, *, verbose: bool = False) -> Iterator[Served]:
+    if model.embedded:
+        with engine.running(model, slots, verbose=verbose) as (client, pid):
+            yield Served(model, client, pid)
+    else:
+        with identity.connect(model) as client:
+            yield Served(model, client)

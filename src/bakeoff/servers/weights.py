@@ -1,0 +1,64 @@
+"""The GGUF file of an embedded model: a user's own, a pinned one, or a converted checkpoint."""
+
+from pathlib import Path
+
+from bakeoff import codehash, files
+from bakeoff.config import Checkpoint, Model, Pin
+from bakeoff.data import hub
+from bakeoff.errors import DataError
+
+
+def fingerprint(model: Model) -> str:
+    """Names the weights without reading them, unless a local file's size or time has changed."""
+    if model.checkpoint:
+        return files.digest(model.checkpoint, codehash.of("servers/convert.py"))
+    if isinstance(model.gguf, Pin):
+        return model.gguf.sha256
+    path = local_file(str(model.gguf))
+    stat = path.stat()
+    stamp = (str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    return files.memo(stamp, lambda: files.file_sha256(path))
+
+
+def local_file(name: str) -> Path:
+    path = hub.locate(name)
+    with path.open("rb") as file:
+        if file.read(4) != b"GGUF":
+            raise DataError(f"{path} is not a GGUF file.")
+    return path
+
+
+def verified(model: Model) -> Path:
+    """The file to load, downloaded and converted if need be, with its SHA-256 checked."""
+    if isinstance(model.gguf, Pin):
+        return hub.fetch(model.gguf, "model")
+    if model.checkpoint:
+        path = files.cache_dir() / "weights" / f"{fingerprint(model)[:16]}.gguf"
+        checksum = path.with_suffix(".sha256")
+        if not (path.is_file() and checksum.is_file()):
+            _convert(model.checkpoint, path, checksum)
+        hub.verify(path, checksum.read_text())
+        return path
+    path = local_file(str(model.gguf))
+    if files.file_sha256(path) != fingerprint(model):
+        raise DataError(f"{path} has changed although its size and time have not; copy it afresh.")
+    return path
+
+
+def description(model: Model) -> dict[str, str | None]:
+    """What the file calls itself, and its architecture."""
+    import gguf
+
+    fields = gguf.GGUFReader(verified(model)).fields
+    found = {key: fields.get(f"general.{key}") for key in ("name", "architecture")}
+    return {key: str(field.contents()) if field else None for key, field in found.items()}
+
+
+def _convert(checkpoint: Checkpoint, path: Path, checksum: Path) -> None:
+    from bakeoff.servers.convert import convert
+
+    files.say(f"Fetching {checkpoint.repo} and converting it to {checkpoint.quantization}.")
+    sources = {pin.path: hub.fetch(pin, "model") for pin in checkpoint.pins()}
+    with files.replacing(path) as scratch:
+        convert(sources, checkpoint.repo.split("/")[-1], checkpoint.quantization, scratch)
+        files.write(checksum, files.file_sha256(scratch))
