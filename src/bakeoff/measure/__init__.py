@@ -1,0 +1,1 @@
+"""The request loop, its journal, and the facts that make a time trustworthy."""

@@ -1,0 +1,140 @@
+"""The append-only record of one model's answers. It lives outside DVC's outputs."""
+
+import os
+import secrets
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+import msgspec
+
+from bakeoff import files
+from bakeoff.errors import DataError
+from bakeoff.measure import locks
+from bakeoff.records import FORMAT_VERSION, check_format
+
+T = TypeVar("T")
+
+
+class _Header(msgspec.Struct):
+    format_version: int
+    id: str = ""
+
+
+class _Line(msgspec.Struct, gc=False):
+    key: str
+    value: msgspec.Raw  # a later line replaces an earlier one, and null withdraws it
+    crc: int
+
+
+def path_of(model: str) -> Path:
+    return files.state_dir() / "journal" / f"{model}.jsonl"
+
+
+def edition(model: str) -> str:
+    """Changes when answers are deleted or replaced, so that DVC cannot bring the old ones back."""
+    path = path_of(model)
+    if not path.is_file():
+        with locks.journal(path):
+            _create(path)
+    with path.open("rb") as file:
+        header = _read_header(path, file.readline())
+    revision = path.with_suffix(".revision")
+    return header.id + (revision.read_text() if revision.is_file() else "")
+
+
+def revise(model: str) -> None:
+    files.write(path_of(model).with_suffix(".revision"), secrets.token_hex(8))
+
+
+class Journal:
+    def __init__(self, path: Path, file: BinaryIO) -> None:
+        self._path = path
+        self._file = file
+        self._entries: dict[str, bytes] = {}
+        self._writing = threading.Lock()
+        self._end = self._load()
+
+    def get(self, key: str, kind: type[T]) -> T | None:
+        raw = self._entries.get(key, b"null")
+        return None if raw == b"null" else msgspec.json.decode(raw, type=kind)
+
+    def put(self, key: str, value: object) -> None:
+        """Returns once the entry is on the disk."""
+        raw = msgspec.json.encode(value)
+        line = msgspec.json.encode(_Line(key, msgspec.Raw(raw), _checksum(key, raw))) + b"\n"
+        with self._writing:
+            try:
+                written = 0
+                while written < len(line):
+                    written += self._file.write(line[written:])
+                os.fsync(self._file.fileno())
+            except OSError as error:
+                with suppress(OSError):  # if this fails too, the next run mends the torn line
+                    self._file.truncate(self._end)
+                raise DataError(
+                    f"Cannot write to {self._path} ({error.strerror}); free some disk space and "
+                    "run the same command, which keeps every earlier answer."
+                ) from None
+            self._end += len(line)
+            self._entries[key] = raw
+
+    def _load(self) -> int:
+        decode = msgspec.json.Decoder(_Line).decode
+        with self._path.open("rb") as file:
+            end = len(first := file.readline())
+            _read_header(self._path, first)
+            for number, text in enumerate(file, 2):
+                if not text.endswith(b"\n"):
+                    files.say(f"Mended {self._path}: dropped its torn last line, line {number}.")
+                    self._file.truncate(end)
+                    break
+                try:
+                    line = decode(text)
+                except (msgspec.DecodeError, UnicodeDecodeError):
+                    raise _damaged(self._path, number) from None
+                if line.crc != _checksum(line.key, raw := bytes(line.value)):
+                    raise _damaged(self._path, number)
+                self._entries[line.key] = raw
+                end += len(text)
+        return end
+
+
+@contextmanager
+def opened(model: str) -> Iterator[Journal]:
+    path = path_of(model)
+    with locks.journal(path):
+        _create(path)
+        with path.open("ab", buffering=0) as file:
+            yield Journal(path, file)
+
+
+def _create(path: Path) -> None:
+    if not path.is_file():
+        with files.replacing(path) as scratch, scratch.open("wb", buffering=0) as file:
+            file.write(msgspec.json.encode(_Header(FORMAT_VERSION, secrets.token_hex(8))) + b"\n")
+            os.fsync(file.fileno())
+
+
+def _read_header(path: Path, text: bytes) -> _Header:
+    try:
+        header = msgspec.json.decode(text, type=_Header)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise DataError(
+            f"{path} is damaged at line 1; restore it, or delete it to measure afresh."
+        ) from None
+    check_format(header.format_version, path)
+    return header
+
+
+def _checksum(key: str, raw: bytes) -> int:
+    return zlib.crc32(raw, zlib.crc32(key.encode()))
+
+
+def _damaged(path: Path, number: int) -> DataError:
+    return DataError(
+        f"{path} is damaged at line {number}; delete that line, and its answer is measured again."
+    )

@@ -1,0 +1,115 @@
+"""The request loop: ask each item once, and hand every answer on at once."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from bakeoff.errors import ServerFault
+from bakeoff.measure import interrupt
+from bakeoff.measure.ask import Asker
+from bakeoff.measure.conditions import Monitor
+from bakeoff.measure.power import Meter
+from bakeoff.measure.preflight import Item
+from bakeoff.records import Answer, Example, now
+
+FAULTS_IN_A_ROW = 5
+
+
+def schedule(examples: Sequence[Example], lengths: Sequence[int], policy: str) -> list[Item]:
+    """Lengths alternate, so that none is always second. Shared prefixes come together."""
+    items = [
+        Item(example, words)
+        for index, example in enumerate(examples)
+        for words in (lengths[::-1] if index % 2 else lengths)
+    ]
+    if policy == "shared-prefix":
+        items.sort(key=lambda item: (item.example.task, item.example.question.order))
+    return items
+
+
+class _Ledger:
+    """Splits wall time and energy evenly among the decisions that are in flight together."""
+
+    def __init__(self, meter: Meter) -> None:
+        self._meter = meter
+        self._in_flight = 0
+        self._then: tuple[float, float | None] = (0.0, None)
+        self._seconds = self._joules = 0.0
+
+    def mark(self, change: int) -> tuple[float, float, float | None]:
+        """The time, and what one decision that never left would have been charged by now."""
+        (then, joules_then), self._then = self._then, (time.perf_counter(), self._meter.joules())
+        moment, joules = self._then
+        if self._in_flight:
+            self._seconds += (moment - then) / self._in_flight
+            self._joules += ((joules or 0) - (joules_then or 0)) / self._in_flight
+        self._in_flight += change
+        return moment, self._seconds, None if joules is None else self._joules
+
+
+def run(
+    items: Sequence[Item],
+    askers: Sequence[Asker],
+    keep: Callable[[Asker, Item, Answer], None],
+    monitor: Monitor,
+    meter: Meter,
+) -> None:
+    """One request in flight per asker. An item that meets an outage goes to the back."""
+    queue = deque(items)
+    ledger = _Ledger(meter)
+    shared = threading.Lock()
+    errors: list[BaseException] = []
+    faults = 0
+
+    def decide(asker: Asker, item: Item) -> Answer:
+        with shared:
+            start, seconds_before, joules_before = ledger.mark(+1)
+        try:
+            answer = asker.ask(item.example.question, item.state, item.example.seed)
+        finally:
+            with shared:
+                end, seconds, joules = ledger.mark(-1)
+                conditions = monitor.read()
+        models_part = (
+            answer.elapsed_ms / 1000 / (end - start)
+        )  # the rest was waiting for the server
+        used = None if joules is None or joules_before is None else joules - joules_before
+        return msgspec.structs.replace(
+            answer,
+            wall_ms=round((seconds - seconds_before) * models_part * 1000, 3),
+            joules=None if used is None else used * models_part,
+            measured_at=now(),
+            **vars(conditions),
+        )
+
+    def work(asker: Asker) -> None:
+        nonlocal faults
+        try:
+            while not errors:
+                with shared:
+                    if not queue:
+                        return
+                    item = queue.popleft()
+                interrupt.check()
+                try:
+                    keep(asker, item, decide(asker, item))
+                    faults = 0
+                except ServerFault:
+                    queue.append(item)
+                    if (faults := faults + 1) >= FAULTS_IN_A_ROW:
+                        raise
+        except BaseException as error:
+            errors.append(error)
+
+    helpers = [threading.Thread(target=work, args=(asker,), daemon=True) for asker in askers[1:]]
+    for helper in helpers:
+        helper.start()
+    work(askers[0])
+    if not any(isinstance(error, KeyboardInterrupt) for error in errors):
+        for helper in helpers:
+            helper.join()
+    if errors:
+        raise errors[0]
