@@ -1,0 +1,1 @@
+"""A summary as Markdown, HTML and terminal text."""

@@ -1,0 +1,61 @@
+"""Metrics and plot data for DVC."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from bakeoff import files
+from bakeoff.records import Manifest
+from bakeoff.report.names import Names
+from bakeoff.scoring.summary import Summary
+
+
+def write(folder: Path, summary: Summary, manifest: Manifest) -> None:
+    """One small, flat file per candidate and length keeps `dvc metrics show` within a terminal."""
+    names = Names(summary)
+    for stale in (folder / "metrics").glob("*.json"):
+        stale.unlink()
+    for key in summary.overall:
+        cells = [
+            cell
+            for cell in summary.cells
+            if (names.series(cell), cell.background_words)
+            == (names.series(key), key.background_words)
+        ]
+        parts = [key.model, key.readout, *names.conditions(key), str(key.background_words)]
+        figures = {
+            "accuracy": key.macro_accuracy,
+            "ece": _mean([cell.ece for cell in cells]),
+            "nll": _mean([cell.nll for cell in cells]),
+            "failed": key.total - key.valid,
+            "p50_ms": round(key.p50_ms, 1),
+            "p95_ms": round(key.p95_ms, 1),
+        }
+        _write_metrics(folder, parts + ["demo"] * bool(summary.notice), figures)
+    for document in manifest.speed:
+        if totals := document["results_summary"]:
+            kind = "speed-estimate" if document["bakeoff"]["estimate"] else "speed"
+            score = {"score": round(totals["performance_score"], 1)}
+            _write_metrics(folder, [document["bakeoff"]["model"], kind], score)
+    by_length = [
+        {"candidate": names.series(k), "words": k.background_words, "accuracy": k.macro_accuracy}
+        for k in summary.overall
+    ]
+    files.write_json(folder / "plots" / "accuracy.json", by_length)
+    bins = [
+        {"candidate": names.series(cell), "confidence": confidence, "right": right, "rows": rows}
+        for cell in summary.cells
+        for confidence, right, rows in cell.reliability
+    ]
+    files.write_json(folder / "plots" / "reliability.json", bins)
+
+
+def _write_metrics(folder: Path, parts: list[str], figures: Mapping[str, Any]) -> None:
+    name = re.sub(r"[^\w.-]+", "_", "-".join(parts))[-200:].lstrip(".")
+    rounded = {key: value and round(value, 4) for key, value in figures.items()}
+    files.write_json(folder / "metrics" / f"{name}.json", rounded)
+
+
+def _mean(values: list[float | None]) -> float | None:
+    return None if None in values else sum(filter(None, values)) / len(values)

@@ -1,0 +1,1 @@
+"""Metrics, calibration, paired comparisons and the verdict."""

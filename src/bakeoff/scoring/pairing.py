@@ -1,0 +1,45 @@
+"""Line rows up across candidates, with the source text as the independent unit."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from bakeoff.records import Row
+from bakeoff.scoring.stats import Floats, Ints
+
+K = TypeVar("K", bound=Hashable)
+DISTURBED_SHARE = 0.1  # of the decisions, timed under other load
+
+
+def group(rows: Iterable[Row], key: Callable[[Row], K]) -> dict[K, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return dict(groups)
+
+
+def disturbed(rows: Sequence[Row]) -> bool:
+    watched = [row.busy for row in rows if row.busy is not None]
+    return sum(watched) > DISTURBED_SHARE * len(watched)
+
+
+class Sources:
+    """Averages values over each source text. Every task has the same weight in all."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        lengths = Counter((row.task, row.example_id) for row in rows)
+        examples = Counter(task for task, _ in lengths)
+        index: dict[str, int] = {}
+        self._source = np.array([index.setdefault(row.source, len(index)) for row in rows])
+        self._share = np.array([1 / lengths[r.task, r.example_id] / examples[r.task] for r in rows])
+        self._totals = np.bincount(self._source, weights=self._share)
+        self.weights: Floats = self._totals / self._totals.max()
+        self.rows_per_task = max(examples.values())
+
+    def average(self, values: Sequence[float]) -> Floats:
+        return np.bincount(self._source, weights=self._share * values) / self._totals
+
+    def count(self, values: Sequence[int]) -> Ints:
+        return np.bincount(self._source, weights=values).round().astype(np.int64)

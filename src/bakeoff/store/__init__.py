@@ -1,0 +1,1 @@
+"""Results folders: writing, reading, importing and merging them."""
