@@ -1,0 +1,1 @@
+"""LocalScore's speed test."""

@@ -1,0 +1,123 @@
+"""One model's speed test, resumable by scenario where there is a journal."""
+
+import re
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import msgspec
+
+from bakeoff import codehash, files
+from bakeoff.config import EngineSettings, Model
+from bakeoff.errors import ServerFault, SetupError
+from bakeoff.measure import interrupt, locks, machine, power
+from bakeoff.measure.journal import Journal
+from bakeoff.measure.sighting import Sighting
+from bakeoff.servers import identity, weights
+from bakeoff.servers.client import dig
+from bakeoff.servers.dialects import dialect
+from bakeoff.servers.serving import Served, serve
+from bakeoff.speed import document, quick, score
+from bakeoff.speed.runner import Runner
+from bakeoff.speed.score import Timing
+
+Watcher = Callable[[str, list[Timing]], None]
+
+
+def with_test_settings(model: Model, **overrides: Any) -> Model:
+    """LocalScore's engine settings, on the model's own device."""
+    own = model.engine
+    fixed = EngineSettings(
+        context=score.WINDOW + 256,
+        batch=2048,
+        micro_batch=512,
+        flash_attention=False,
+        threads=own.threads,
+        gpu=own.gpu,
+        gpu_index=own.gpu_index,
+    )
+    return msgspec.structs.replace(model, engine=msgspec.structs.replace(fixed, **overrides))
+
+
+def measure(
+    model: Model,
+    sighting: Sighting,
+    *,
+    estimate: bool,
+    reps: int,
+    watch: Watcher,
+    journal: Journal | None = None,
+    trial: int = 1,
+    verbose: bool = False,
+) -> document.Document:
+    """A fault ends the test; the document then has the scenarios before it, and no score."""
+    setup = files.digest(
+        sighting.identity,
+        model.server.url,
+        model.extra,
+        machine.name(model),
+        trial,
+        estimate,
+        codehash.of(*codehash.SPEED),
+    )
+    facts = (journal.get(f"speed:{setup}", dict[str, Any]) if journal else None) or {}
+    done: dict[tuple[int, int], list[Timing]] = {}
+    runner, failure = None, None
+    with ExitStack() as stack:
+        try:
+            for lengths in quick.PROBES if estimate else score.SCENARIOS:
+                runs = []
+                for rep in range(reps):
+                    key = f"speed:{setup}:{score.name(lengths)}:{rep}"
+                    if not (timing := journal.get(key, Timing) if journal else None):
+                        interrupt.check()
+                        if not runner:
+                            runner, facts = _start(stack, model, sighting, estimate, verbose)
+                        timing = runner.run(*lengths)
+                        if journal:
+                            journal.put(f"speed:{setup}", facts)
+                            journal.put(key, timing)
+                    runs.append(timing)
+                    watch(score.name(lengths), runs)
+                done[lengths] = runs
+        except ServerFault as fault:
+            failure = str(fault)
+    short = any(run.n_gen < 0.9 * n_gen for (_, n_gen), runs in done.items() for run in runs)
+    if estimate:
+        rounds = [] if failure else list(zip(*done.values(), strict=True))
+        done = {s: [quick.estimate(r, *s) for r in rounds] for s in score.SCENARIOS if rounds}
+    assert sighting.identity
+    facts = facts | {"short_replies": short}
+    return document.build(model, sighting.identity, facts, done, quick=estimate, failure=failure)
+
+
+def _start(
+    stack: ExitStack, model: Model, sighting: Sighting, estimate: bool, verbose: bool
+) -> tuple[Runner, dict[str, Any]]:
+    row = dialect(model.server.kind)
+    if sighting.absent or not sighting.identity:
+        raise SetupError(f"{sighting.absent.reason if sighting.absent else model.name}.")
+    if not row.chat:
+        raise SetupError(f"{model.name} generates no text, so it has no speed test.")
+    stack.enter_context(locks.machine(f"testing the speed of {model.name}"))
+    served = stack.enter_context(serve(model, verbose=verbose))
+    meter = stack.enter_context(power.meter(model))
+    runner = Runner(served, meter)
+    runner.run(*(quick.WARM_UP if estimate else score.WARM_UP))
+    window = identity.loaded_window(served.client, model) or sighting.identity.context_window
+    if window and window < score.WINDOW:
+        raise SetupError(
+            f"The speed test needs a context window of {score.WINDOW:,} tokens and {model.name} "
+            f"has {window:,}; {row.window}."
+        )
+    facts = _facts(served, sighting.identity.server_version)
+    return runner, facts | {"power_sources": meter.sources}
+
+
+def _facts(served: Served, version: str | None) -> dict[str, Any]:
+    entry = identity.offered(served.client).get(served.model.id or served.model.name)
+    told = {key: dig(entry, "meta", key) for key in ("n_params", "size", "ftype")}
+    if served.model.embedded:
+        return told | weights.description(served.model)
+    build = re.fullmatch(r"b(\d+)-(\w+)", version or "")  # as llama-server gives it
+    return told | ({"build": int(build[1]), "commit": build[2]} if build else {})
