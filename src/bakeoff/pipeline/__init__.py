@@ -1,0 +1,1 @@
+"""What the stages and direct runs do: the one place where the other packages meet."""

@@ -1,0 +1,36 @@
+"""The speed stage."""
+
+from bakeoff import files
+from bakeoff.errors import ServerFault
+from bakeoff.measure import interrupt, journal
+from bakeoff.measure.sighting import sight
+from bakeoff.pipeline import layout, probe
+from bakeoff.pipeline.plan import Plan
+from bakeoff.speed import live, session
+
+
+def stage(plan: Plan, names: list[str]) -> None:
+    params = plan.params
+    for name in names:
+        seen = sight(plan.models[name])
+        model = session.with_test_settings(plan.models[name])
+        with interrupt.deferred(), journal.opened(name) as opened:
+            document = session.measure(
+                model,
+                sight(model),
+                estimate=params.speed_quick,
+                reps=params.speed_reps,
+                watch=live.table(name, estimate=params.speed_quick),
+                journal=opened,
+                trial=params.trial,
+            )
+        interrupt.check()
+        if failure := document["bakeoff"]["failure"]:
+            raise ServerFault(
+                f"The speed test of {name} has no score: {failure} A rerun resumes it."
+            )
+        files.say(live.score_line(document))
+        if layout.under_dvc():
+            layout.check_params()
+            layout.check_unchanged("model", name, probe.of_model(plan.models[name], seen))
+            files.write_json(layout.SPEED / f"{name}.json", document)

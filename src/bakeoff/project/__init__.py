@@ -1,0 +1,1 @@
+"""A project folder: creating one, and editing its settings."""

@@ -1,0 +1,1 @@
+"""Hydra loads sweepers only from its `hydra_plugins` namespace."""

@@ -1,0 +1,19 @@
+"""Ask the models. Run by hand, it draws its own sample and keeps a folder under runs/."""
+
+import hydra
+from omegaconf import DictConfig
+
+from bakeoff.pipeline import entry, infer, layout
+
+
+@hydra.main(config_path="../conf", config_name="config", version_base="1.3")
+def main(config: DictConfig) -> None:
+    plan = entry.plan_of(config)
+    if layout.under_dvc():
+        infer.stage(plan)
+    else:
+        infer.direct([plan])
+
+
+if __name__ == "__main__":
+    entry.launch(main, sweeps=True)
