@@ -39,9 +39,9 @@ def export(arguments: Namespace) -> None:
 def decide(arguments: Namespace) -> int:
     """Exits with 1 if any input got no answer."""
     # A misspelt file name must not be judged as if it were a text.
-    named = [w for w in arguments.text_ if Path(w).suffix.lower() in tables.SUFFIXES]
+    named = [w for w in arguments.inputs if Path(w).suffix.lower() in tables.SUFFIXES]
     paths = [w for w in named if len(w.split()) == 1 or Path(w[:255]).is_file()] + arguments.table
-    texts = [word for word in arguments.text_ if word not in paths] + arguments.text
+    texts = [word for word in arguments.inputs if word not in paths] + arguments.text
     if missing := [path for path in paths if not Path(path).is_file()]:
         raise DataError(f"There is no file {missing[0]}; to judge that as a text, use --text.")
     if not texts and not paths:

@@ -6,57 +6,58 @@ from typing import Any
 
 import bakeoff
 
+_MANY = ("settings", "folders", "files", "inputs")
 RUN_HELP = "a results folder, a run's id, latest or previous"
 
 
 def main() -> None:
-    arguments, rest = (root := parser()).parse_known_args()
+    arguments = parse()
+    from bakeoff import command
+
+    command.run(lambda: dispatch(arguments), 2 if arguments.handler == "results.gate" else None)
+
+
+def parse(words: list[str] | None = None) -> argparse.Namespace:
+    arguments, rest = (root := _parser()).parse_known_args(words)
     # argparse takes positional arguments in one go only, and users put flags between them.
-    many = next(
-        (name for name in ("settings", "folders", "files", "text_") if name in arguments), None
-    )
+    many = next((name for name in _MANY if name in arguments), None)
     if rest and (not many or any(word.startswith("--") for word in rest)):
         root.error(f"unrecognized arguments: {' '.join(rest)}")
     if many:
-        getattr(arguments, many).extend(rest)
+        setattr(arguments, many, getattr(arguments, many) + rest)
+    return arguments
+
+
+def dispatch(arguments: argparse.Namespace) -> int:
     module, _, function = arguments.handler.partition(".")
-    from bakeoff import command
-
-    def call() -> Any:
-        return getattr(importlib.import_module(f"bakeoff.cli.{module}"), function)(arguments)
-
-    command.run(call, error_code=2 if function == "gate" else None)
+    return getattr(importlib.import_module(f"bakeoff.cli.{module}"), function)(arguments) or 0
 
 
-def parser() -> argparse.ArgumentParser:
+def _parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(prog="bakeoff", description=bakeoff.__doc__)
     root.add_argument("--version", action="version", version=bakeoff.__version__)
     commands = root.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, handler: str, text: str) -> argparse.ArgumentParser:
+    def command(name: str, handler: str, text: str) -> Any:
         added = commands.add_parser(name, help=text, description=text)
         added.set_defaults(handler=handler)
-        return added
+        return added.add_argument
 
-    add = command("init", "project.init", "make a project folder").add_argument
+    add = command("init", "project.init", "make a project folder")
     add("folder", nargs="?", default=".", metavar="DIR")
 
-    add = command(
-        "run", "project.run", "save settings, run the pipeline, print the verdict"
-    ).add_argument
+    add = command("run", "project.run", "save settings, run the pipeline, print the verdict")
     add("settings", nargs="*", metavar="KEY=VALUE", help="changes to params.yaml")
     add("--preset", metavar="NAME", help="start from conf/preset/NAME.yaml")
     add("--limit", type=_positive, metavar="N", help="a pilot on N examples; saves no setting")
 
-    add = command(
-        "add-model", "project.add_model", "add a served model or a GGUF file"
-    ).add_argument
+    add = command("add-model", "project.add_model", "add a served model or a GGUF file")
     add("name")
     _server_flags(add)
     add("--gguf", metavar="FILE", help="a local file, or OWNER/REPO/FILE.gguf on the hub")
     add("--force", action="store_true", help="replace a model of that name")
 
-    add = command("add-task", "project.add_task", "add a task from your own table").add_argument
+    add = command("add-task", "project.add_task", "add a task from your own table")
     add("name")
     add("file", help="CSV, TSV, JSON Lines, Parquet or xlsx")
     add("--text", required=True, action="append", metavar="COLUMN", help="repeat for several")
@@ -71,11 +72,11 @@ def parser() -> argparse.ArgumentParser:
     add("--encoding", help="of a text file, if not UTF-8")
     add("--force", action="store_true", help="replace a task of that name")
 
-    add = command("report", "results.report", "rescore or merge results folders").add_argument
+    add = command("report", "results.report", "rescore or merge results folders")
     add("folders", nargs="+", metavar="DIR", help=RUN_HELP)
     add("--out", metavar="DIR")
 
-    add = command("gate", "results.gate", "exit 1 on a real regression, 2 on an error").add_argument
+    add = command("gate", "results.gate", "exit 1 on a real regression, 2 on an error")
     add("old", help=RUN_HELP)
     add("new", help=RUN_HELP)
     add("--old-model", metavar="NAME")
@@ -84,13 +85,11 @@ def parser() -> argparse.ArgumentParser:
 
     command("runs", "results.list_runs", "list the kept runs")
 
-    add = command(
-        "errors", "mistakes.errors", "write the rows got wrong to a CSV file"
-    ).add_argument
+    add = command("errors", "mistakes.errors", "write the rows got wrong to a CSV file")
     add("run", nargs="?", default="latest", help=RUN_HELP)
     add("--out", default="errors.csv", metavar="FILE")
 
-    add = command("show", "mistakes.show", "print the exact request for one row").add_argument
+    add = command("show", "mistakes.show", "print the exact request for one row")
     add("example", help="a row's id, as in errors.csv")
     add("settings", nargs="*", metavar="KEY=VALUE", help="where the run differed from params.yaml")
     add("--model", metavar="NAME")
@@ -98,24 +97,23 @@ def parser() -> argparse.ArgumentParser:
     add("--words", type=int, metavar="N", help="background words")
     add("--send", action="store_true", help="also send it, and print the raw reply")
 
-    add = command("export", "deploy.export", "write the winner as one file").add_argument
+    add = command("export", "deploy.export", "write the winner as one file")
     add("run", nargs="?", default="latest", help=RUN_HELP)
     add("--task", metavar="NAME")
     add("--model", metavar="NAME", help="instead of the verdict's")
     add("--readout")
     add("--out", default="winner.json", metavar="FILE")
 
-    add = command(
-        "decide", "deploy.decide", "apply an exported winner; prints JSON Lines"
-    ).add_argument
+    add = command("decide", "deploy.decide", "apply an exported winner; prints JSON Lines")
     add("winner", metavar="FILE")
-    add("text_", nargs="*", metavar="INPUT", help="texts or table files; default: standard input")
+    add("inputs", nargs="*", metavar="INPUT", help="texts or table files; default: standard input")
     add("--text", action="append", default=[], help="a text, even if a file has that name")
     add("--table", action="append", default=[], metavar="FILE")
 
-    _speed_flags(command("speed", "speed.speed", "LocalScore's speed test, on any runtime"))
+    command("speed", "speed.speed", "LocalScore's speed test, on any runtime")
+    _speed_flags(commands.choices["speed"])
 
-    add = command("leaderboard", "speed.leaderboard", "one page from speed results").add_argument
+    add = command("leaderboard", "speed.leaderboard", "one page from speed results")
     add("files", nargs="+", metavar="FILE", help="JSON output of `bakeoff speed` or of LocalScore")
     add("--out", default="leaderboard.html", metavar="PAGE")
     return root
