@@ -1,14 +1,15 @@
 """Fingerprint code, data and models, so that DVC reruns only what has changed."""
 
 import hydra
-from omegaconf import DictConfig
 
 from bakeoff.pipeline import entry, probe
+from bakeoff.pipeline.plan import Plan
 
 
 @hydra.main(config_path="../conf", config_name="config", version_base="1.3")
-def main(config: DictConfig) -> None:
-    probe.probe(entry.plan_of(config))
+@entry.planned
+def main(plan: Plan) -> None:
+    probe.probe(plan)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,15 @@
 """Choose the rows, and build their inputs at every length."""
 
 import hydra
-from omegaconf import DictConfig
 
 from bakeoff.pipeline import data, entry
+from bakeoff.pipeline.plan import Plan
 
 
 @hydra.main(config_path="../conf", config_name="config", version_base="1.3")
-def main(config: DictConfig) -> None:
-    data.sample(entry.plan_of(config))
+@entry.planned
+def main(plan: Plan) -> None:
+    data.sample(plan)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,15 @@
 """Join the answers, and compute the metrics and verdicts."""
 
 import hydra
-from omegaconf import DictConfig
 
 from bakeoff.pipeline import entry, publish
+from bakeoff.pipeline.plan import Plan
 
 
 @hydra.main(config_path="../conf", config_name="config", version_base="1.3")
-def main(config: DictConfig) -> None:
-    publish.score(entry.plan_of(config))
+@entry.planned
+def main(plan: Plan) -> None:
+    publish.score(plan)
 
 
 if __name__ == "__main__":

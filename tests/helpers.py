@@ -116,7 +116,7 @@ class Project:
 
 
 def synthetic(accuracies, rows=200, *, classes=3, lengths=(0,), tasks=("t",), seed=0, **fields):
-    """Results in which model `m0`, `m1`... has the given accuracy, and each is slower than the last."""
+    """Results of models `m0`, `m1`... with these accuracies, each slower than the last."""
     random = np.random.default_rng(seed)
     labels = fields.pop("labels", None) or [f"label {n}" for n in range(classes)]
     made = []

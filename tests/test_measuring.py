@@ -127,12 +127,12 @@ def test_two_measurements_take_turns(project, server, capsys, tmp_path, monkeypa
     with project.start("stages.infer") as first:
         wait_for(lambda: server.requests)
         with other.start("stages.infer") as second:
-            notice = second.stdout.readline()
+            notice = next(line for line in second.stdout if "Waiting" in line)
             asked = len(server.requests)
             release.set()
             second.communicate()
         first.communicate()
-    assert "Waiting" in notice and f"process {first.pid}" in notice and asked == 1
+    assert f"process {first.pid}" in notice and asked == 1
     assert (first.returncode, second.returncode) == (0, 0)
     assert len(server.measured) == (12 if same_project else 24)
 

@@ -151,7 +151,9 @@ def _xlsx(path: Path, columns: Sequence[str]) -> Rows:
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+            sheets = {
+                n: book.get_sheet_by_name(n, load_merged_cells=False) for n in book.sheet_names
+            }
     except CalamineError as error:
         raise DataError(f"{path} is not a readable xlsx file: {error}.") from None
     headers = {

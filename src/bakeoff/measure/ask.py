@@ -89,11 +89,11 @@ class Asker:
         self.method = method
         self._pause = pause
         self._sent: list[_Sent] = []
-        self._lost_s = 0.0  # the server's time, not the model's
+        self.lost_s = 0.0  # of the latest decision: the server's time, not the model's
 
     def ask(self, question: Question, state: str, seed: int) -> Answer:
         """A model's failure is an answer. An outage raises ServerFault, a bad set-up SetupError."""
-        self._sent, self._lost_s = [], 0.0
+        self._sent, self.lost_s = [], 0.0
         reading, error = None, None
         start = time.perf_counter()
         try:
@@ -104,7 +104,7 @@ class Asker:
             if self.method.nonce:  # this will be asked again, and must not meet its own cache
                 self.method = replace(self.method, nonce=new_nonce())
             raise
-        elapsed = time.perf_counter() - start - self._lost_s
+        elapsed = time.perf_counter() - start - self.lost_s
         return Answer(
             ok=reading is not None,
             error=error,
@@ -161,10 +161,10 @@ class Asker:
                     self._check_health()
                 else:
                     self._pause(max(BACK_OFF_S[faults], fault.wait_s))
-                self._lost_s += time.perf_counter() - start
+                self.lost_s += time.perf_counter() - start
                 # A healthy server gets one more try, in case an outage has only just ended.
                 if timed_out or faults > len(BACK_OFF_S):
-                    self._lost_s -= sent.seconds
+                    self.lost_s -= sent.seconds
                     raise ModelFailure("timeout" if timed_out else "server_error") from None
                 sent.kind = "server_fault"
                 faults += 1

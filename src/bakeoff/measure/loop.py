@@ -73,9 +73,7 @@ def run(
             with shared:
                 end, seconds, joules = ledger.mark(-1)
                 conditions = monitor.read()
-        models_part = (
-            answer.elapsed_ms / 1000 / (end - start)
-        )  # the rest was waiting for the server
+        models_part = 1 - asker.lost_s / (end - start)
         used = None if joules is None or joules_before is None else joules - joules_before
         return msgspec.structs.replace(
             answer,

@@ -1,5 +1,6 @@
 """The edge between Hydra and the library."""
 
+import functools
 import os
 import sys
 from collections.abc import Callable
@@ -30,6 +31,16 @@ def plan_of(config: DictConfig) -> Plan:
         raise ConfigError("A setting under `model.` needs `model=NAME` too.")
     named = {group: choices[group] for group in ("model", "background") if choices[group]}
     return plan.make(values | named, model_values)
+
+
+def planned(stage: Callable[[Plan], None]) -> Callable[[DictConfig], None]:
+    """Gives a stage its checked plan. It exits by itself, as Hydra would add to its errors."""
+
+    @functools.wraps(stage)
+    def task(config: DictConfig) -> None:
+        command.run(lambda: stage(plan_of(config)))
+
+    return task
 
 
 def launch(main: Callable[[], None], *, sweeps: bool = False) -> None:

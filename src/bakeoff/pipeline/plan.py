@@ -27,6 +27,7 @@ class Plan:
     tasks: list[Task]
     background: Background
     one_off: OneOff
+    only_model: str | None  # as named by `model=`
 
     @property
     def sources(self) -> list[Task | Background]:
@@ -56,7 +57,8 @@ def make(values: Mapping[str, Any], model_values: Mapping[str, Any] | None = Non
         for name in (*params.models, *params.speed_models)
     }
     background = catalog.background(params.background)
-    return Plan(params, models, tasks, background, parse(OneOff, one_off, "the settings"))
+    once = parse(OneOff, one_off, "the settings")
+    return Plan(params, models, tasks, background, once, values.get("model"))
 
 
 def from_file() -> Plan:

@@ -9,9 +9,9 @@ from bakeoff.pipeline.plan import Plan
 from bakeoff.speed import live, session
 
 
-def stage(plan: Plan, names: list[str]) -> None:
+def stage(plan: Plan) -> None:
     params = plan.params
-    for name in names:
+    for name in [plan.only_model] if plan.only_model else params.speed_models:
         seen = sight(plan.models[name])
         model = session.with_test_settings(plan.models[name])
         with interrupt.deferred(), journal.opened(name) as opened:

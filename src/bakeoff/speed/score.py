@@ -1,5 +1,6 @@
 """LocalScore's scenarios and formula."""
 
+import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
@@ -37,7 +38,7 @@ def name(scenario: Sequence[int]) -> str:
 
 
 def formula(prompt_tps: float, gen_tps: float, ttft_ms: float) -> float:
-    return float(10 * (prompt_tps * gen_tps * 1000 / ttft_ms) ** (1 / 3))
+    return 10 * math.cbrt(prompt_tps * gen_tps * 1000 / ttft_ms)
 
 
 def summary(rates: Sequence[tuple[float, float, float]]) -> dict[str, float]:

@@ -1,0 +1,210 @@
+"""init, settings, and the way from a table to a deployed model."""
+
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from fake_server import Raw
+from helpers import REPO, write_csv
+
+from bakeoff import catalog, codehash
+from bakeoff.deploy import Decider
+from bakeoff.errors import ConfigError, DataError, SetupError
+from bakeoff.pipeline import plan
+from bakeoff.project import dial, template
+from bakeoff.servers.dialects import DIALECTS
+
+
+def test_every_shipped_config_is_valid(starter):
+    assert (REPO / "params.yaml").read_bytes() == (REPO / "conf/preset/starter.yaml").read_bytes()
+    assert catalog.names("server") == sorted(DIALECTS)
+    plans = {name: plan.make(dial.applied({}, name)) for name in catalog.names("preset")}
+    assert {name for each in plans.values() for name in each.models} == set(catalog.names("model"))
+    assert {task.name for each in plans.values() for task in each.tasks} == set(
+        catalog.names("task")
+    )
+    p = plans["localjev"].params
+    assert len(p.models) * len(p.tasks) * p.samples_per_task * len(p.background_words) == 1200
+
+
+def test_init_overwrites_nothing(starter, tmp_path):
+    mine = [tmp_path / "new" / name for name in ("params.yaml", ".gitignore", "conf/config.yaml")]
+    for path in mine:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("mine")
+    starter.cli("init", tmp_path / "new")
+    assert [path.read_text() for path in mine] == ["mine"] * 3
+    assert template.is_project(tmp_path / "new") and "Left as they were" in starter.err
+
+
+def test_a_preset_shows_what_changes_and_keeps_the_old_file(starter):
+    old = catalog.PARAMS.read_bytes()
+    dial.save(dial.parse_settings(["model=gemma4_e2b", "request.timeout_s=5"]), "localjev")
+    assert "readouts: [auto] -> [json]" in starter.capsys.readouterr().err
+    assert [path.read_bytes() for path in Path(".bakeoff/params").iterdir()] == [old]
+    params = plan.from_file().params
+    assert (params.models, params.request.timeout_s) == (["gemma4_e2b"], 5)
+    assert "# How to judge" in catalog.PARAMS.read_text()
+
+
+@pytest.mark.parametrize("setting", ["sed=1", "seed=x", "margin=5", "models=a", "seed.x=1", "seed"])
+def test_a_bad_setting_is_not_saved(starter, setting):
+    old = catalog.PARAMS.read_bytes()
+    with pytest.raises(ConfigError):
+        starter.cli("run", setting)
+    assert catalog.PARAMS.read_bytes() == old
+
+
+def test_a_pilot_saves_nothing_and_proves_nothing(project):
+    old = catalog.PARAMS.read_bytes()
+    assert "PILOT" in project.cli("run", "--limit", 3, "seed=4")
+    assert len(project.rows()) == 3 and catalog.PARAMS.read_bytes() == old
+
+
+def test_own_data_and_models_replace_the_starters(starter, server):
+    starter.add_colours(600, name="no")
+    assert "replaces the starter's" in starter.err and "blue 200" in starter.err
+    assert "600 rows can settle a gap of about 6 points" in starter.err
+    starter.add_model("alpha", server)
+    assert "replaces the starter's" in starter.err
+    starter.add_model("beta", server)
+    p = plan.from_file().params
+    assert (p.tasks, p.models, p.speed_models) == (["no"], ["alpha", "beta"], [])
+    assert (p.background_words, p.cache_policies, p.samples_per_task) == (
+        [0],
+        ["shared-prefix"],
+        600,
+    )
+
+
+def test_five_commands_lead_from_a_table_to_decisions(starter, server, tmp_path):
+    starter.add_colours(90)
+    (folder := tmp_path / "empty").mkdir()
+    (folder / "mine.csv").write_bytes(Path("colours.csv").read_bytes())
+
+    def bakeoff(command, *words):
+        return starter.run(f"bakeoff {command}", *words, cwd=folder)
+
+    bakeoff("add-task colour mine.csv --text text --label label --question", "What colour?")
+    bakeoff(f"add-model mine --url {server.url} --id alpha")
+    assert "Proven: use mine" in bakeoff("run")
+    bakeoff("export")
+    measured, server.requests = server.measured, []
+    answers = [json.loads(line) for line in bakeoff("decide winner.json mine.csv").splitlines()]
+    assert [answer["choice"] for answer in answers] == ["blue", "green", "red"] * 30
+    assert sorted(server.requests, key=str) == sorted(measured, key=str)
+    assert answers[0]["clears_threshold"] and answers[0]["probabilities"]["blue"] > 0.9
+    assert answers[0]["raw_probabilities"]["blue"] == pytest.approx(0.9)
+
+    api = (
+        "from bakeoff.deploy import Decider\nwith Decider('winner.json') as decider:\n"
+        "    print(decider.decide('red')['choice'])\n"
+        "import sys; print({'dvc', 'hydra', 'omegaconf'} & set(sys.modules))"
+    )
+    done = subprocess.run([sys.executable, "-c", api], cwd=folder, capture_output=True, text=True)
+    assert done.stdout.split() == ["red", "set()"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "flags", "text", "expected"),
+    [
+        (["no", "yes"], (), "yes", {"type": "noul", "noul": 0.9, "confidence": 0.531}),
+        (["lo", "mid", "hi"], ("--levels", "lo,mid,hi"), "hi", {"type": "score", "score": 1.85}),
+    ],
+)
+def test_answers_are_typed(project, labels, flags, text, expected):
+    project.add_colours(12, labels, *flags)
+    project.infer()
+    project.cli("export")
+    answer = json.loads(project.cli("decide", "winner.json", text))
+    assert {key: answer[key] for key in expected} == pytest.approx(expected, abs=0.001)
+    assert answer["label"] == text and not answer["clears_threshold"]
+
+
+def test_decide_refuses_another_model_a_cut_text_and_an_edited_file(project, server):
+    server.window = 200
+    project.infer()
+    project.cli("export")
+    with Decider("winner.json") as decider:
+        assert decider.decide("red " * 500)["error"] == "too_long"
+    server.digest = "d2"
+    with pytest.raises(SetupError, match="different model"):
+        Decider("winner.json")
+    Path("winner.json").write_text(Path("winner.json").read_text().replace("What colour", "Which"))
+    with pytest.raises(DataError, match="would not send the requests that were measured"):
+        Decider("winner.json")
+
+
+def test_export_refuses_a_question_that_was_not_measured(project):
+    project.infer()
+    project.add_task("colours", "colours.csv", "--question", "Another?")
+    with pytest.raises(DataError, match="Task colours has changed"):
+        project.cli("export")
+
+
+def test_errors_puts_likely_mislabels_first_and_runs_no_formula(project, server):
+    rows = [[f"thing {n} is red", "red"] for n in range(20)] + [["=cmd is red", "-blue"]]
+    write_csv("t.csv", [["text", "label"], *rows])
+    project.add_task("colours", "t.csv")
+    project.add_model("beta", server)
+    server.error_rate = {"beta": 0.3}
+    project.infer()
+    project.commit()
+    project.cli("errors", "--out", "my [mistakes].csv")
+    with Path("my [mistakes].csv").open(encoding="utf-8-sig", newline="") as file:
+        first, *others = csv.DictReader(file)
+    assert (first["text"], first["gold"], first["missed"]) == ("'=cmd is red", "'-blue", "2 of 2")
+    assert (first["alpha (logprobs) answer"], first["alpha (logprobs) confidence"]) == (
+        "red",
+        "0.9",
+    )
+    assert {row["missed"] for row in others} == {"1 of 2"}
+    assert project.git("status", "--short") == ""
+    for place in (project.latest() / "errors.csv", "t.csv"):
+        with pytest.raises(ConfigError):
+            project.cli("errors", "--out", place)
+
+
+def test_show_prints_the_request_that_was_sent_and_can_send_it(project, server):
+    row = project.infer()[0]
+    sent, server.requests = server.measured[0], []
+    assert json.loads(project.cli("show", row["example_id"])) == sent and not server.requests
+    assert '"top_logprobs": [{' in project.cli("show", row["example_id"], "--send")
+    assert server.requests == [sent]
+
+
+def test_a_hub_file_is_pinned_by_commit_and_checksum(starter, server, monkeypatch):
+    import huggingface_hub
+
+    found = huggingface_hub.HfFileMetadata("c" * 40, "e" * 64, server.url, 1, None)
+    asked = []
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda u: asked.append(u) or found)
+    starter.cli("add-model", "m", "--gguf", "https://huggingface.co/org/repo/blob/main/q4/m.gguf")
+    pin = catalog.model("m").gguf
+    assert (pin.repo, pin.path, pin.commit, pin.sha256) == (
+        "org/repo",
+        "q4/m.gguf",
+        "c" * 40,
+        "e" * 64,
+    )
+    assert asked[0].endswith("org/repo/resolve/main/q4/m.gguf")
+
+
+def test_a_refusal_of_the_artificial_example_is_quoted(project, server):
+    server.script = lambda *_: Raw(422, b"unknown field reasoning_effort")
+    with pytest.raises(SetupError, match="It said: unknown field reasoning_effort"):
+        project.infer()
+
+
+def test_imports_run_one_way():
+    barred = {
+        "scoring": ("servers", "measure", "readouts", "report"),
+        "report": ("servers", "measure", "readouts"),
+        **dict.fromkeys(("servers", "readouts", "measure"), ("scoring", "report", "pipeline")),
+    }
+    for package, others in barred.items():
+        source = "".join(p.read_text("utf-8") for p in (codehash.PACKAGE / package).glob("*.py"))
+        assert not [other for other in others if f"bakeoff.{other}" in source], package
