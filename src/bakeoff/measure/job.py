@@ -206,6 +206,7 @@ class Work:
                 askers = [asker, *(Asker(client, method, interrupt.pause) for client in clients)]
                 meter = stack.enter_context(power.meter(self.job.model))
                 stack.callback(self._confirm_identity, unconfirmed, may_be_gone=True)
+                progress.start()
                 loop.run(todo, askers, keep, monitor, meter)
             except TooLong as error:
                 raise window.explain(asker, error) from None

@@ -12,6 +12,10 @@ class Progress:
         self._later = later
         self._done = 0
         self._terminal = sys.stderr.isatty()
+        self.start()
+
+    def start(self) -> None:
+        """Called again after the checks and warm-ups, which are no guide to the pace."""
         self._start = time.monotonic()
         self._due = self._start + 1
 

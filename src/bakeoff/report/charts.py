@@ -62,7 +62,7 @@ def quality_and_time(standings: dict[int, Standing], commonest: float | None) ->
         axes.plot([time, time], standing.interval, color=_colour(number), lw=1.5, alpha=0.6)
         _badge(axes, time, standing.accuracy, number)
     _time_axis(axes, min(times), max(times))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    _accuracy_axis(axes)
     return _svg(axes)
 
 
@@ -78,7 +78,7 @@ def by_length(series: dict[int, list[Overall]]) -> Markup:
         _badge(axes, *line[-1], number)
     axes.set_xticks(range(len(lengths)), [f"{words:,}" for words in lengths])
     axes.margins(0.1)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    _accuracy_axis(axes)
     return _svg(axes)
 
 
@@ -142,6 +142,13 @@ def _badge(axes: Axes, x: float, y: float, number: int) -> None:
     axes.text(
         x, y, str(number), color=_PAPER, size=7.5, ha="center", va="center_baseline", zorder=3
     )
+
+
+def _accuracy_axis(axes: Axes) -> None:
+    low, high = axes.get_ylim()
+    axes.set_ylim(max(low - 0.03, -0.04), min(high + 0.03, 1.04))
+    axes.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
 def _time_axis(axes: Axes, low: float, high: float) -> None:

@@ -61,7 +61,10 @@ def accuracy(summary: Summary, names: Names) -> Section:
         ("Right to wrong", lambda e: e.correct_to_wrong),
         ("Wrong to right", lambda e: e.wrong_to_correct),
     )
-    paired = " The second table pairs each row with itself at the shortest length."
+    paired = (
+        " The second table pairs each row with itself at the shortest length. Its p is exact; its "
+        "95% interval errs on the wide side."
+    )
     tables = [overview(summary, names), *[effects] * bool(effects.rows)]
     return Section("Accuracy by input length", [note + paired * bool(effects.rows)], tables)
 

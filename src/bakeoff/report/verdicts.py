@@ -63,7 +63,7 @@ def headline(verdict: Verdict, rules: Rules) -> str:
             who = "candidate within max_p95_ms"
         return f"None: no {who} {what}. The most accurate was {_figures(best)}."
     if verdict.status == "undecided":
-        return f"Undecided. The best guess is {_figures(chosen)}. {_way_forward(verdict)}"
+        return f"Undecided: the best guess is {_figures(chosen)}. {_way_forward(verdict)}"
     claims = [f"better than {commonest}"]
     if len(verdict.standings) > 1:
         rivals = "the best that meets max_p95_ms" if rules.max_p95_ms else "the best"
@@ -142,7 +142,9 @@ def _way_forward(verdict: Verdict) -> str:
     if not verdict.rows_per_task_needed:
         return "It is too close to call at any practical number of rows."
     more = verdict.rows_per_task_needed - verdict.rows_per_task
+    short = verdict.rows_available and verdict.rows_available < verdict.rows_per_task_needed
+    lack = f", but the table has {verdict.rows_available:,}" if short else ""
     return (
         f"About {more:,} more rows per task would probably settle it "
-        f"(samples_per_task={verdict.rows_per_task_needed})."
+        f"(samples_per_task={verdict.rows_per_task_needed}{lack})."
     )

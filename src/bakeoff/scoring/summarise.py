@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import msgspec
+from msgspec.structs import replace
 
 from bakeoff.errors import DataError
 from bakeoff.records import Cell, Results
@@ -12,7 +13,7 @@ from bakeoff.scoring.summary import CellScore, Rules, Summary
 
 DEMO = (
     "The starter tasks are model-labelled demonstration data. For a real measurement run the "
-    "`public` preset (`bakeoff run --preset public`), or add your own table."
+    "public preset (bakeoff run --preset public), or add your own table."
 )
 
 
@@ -28,11 +29,16 @@ def summarise(results: Results) -> Summary:
         scores[cell._replace(task="")].append(cells.score(own, task_type, rules.target_accuracy))
     demo = {name for name, task in manifest.tasks.items() if task.demo}
     complete = not (manifest.partial or manifest.limit)
+    sizes: dict[str | None, int] = {name: t.rows for name, t in manifest.tasks.items() if t.rows}
+    verdicts = [
+        replace(v, rows_available=sizes.get(v.task, min(sizes.values(), default=None)))
+        for v in contests.verdicts(rows, rules, complete=complete, demo=demo)
+    ]
     return Summary(
         partial=manifest.partial,
         notice=DEMO if demo else None,
         rules=rules,
-        verdicts=contests.verdicts(rows, rules, complete=complete, demo=demo),
+        verdicts=verdicts,
         cells=[score for own in scores.values() for score in own],
         overall=[
             cells.overall([row for s in own for row in by_cell[key._replace(task=s.task)]], own)

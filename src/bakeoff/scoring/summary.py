@@ -151,6 +151,7 @@ class Verdict(Record, frozen=True, kw_only=True):
     rows: int = 0  # distinct source texts
     rows_per_task: int = 0
     rows_per_task_needed: int | None = None
+    rows_available: int | None = None  # in the smallest table
     commonest_accuracy: float | None = None
     present_accuracy: float | None = None
     present_gap_interval: Interval | None = None

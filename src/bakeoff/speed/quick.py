@@ -8,7 +8,7 @@ import numpy as np
 from bakeoff.speed.score import Timing
 
 WARM_UP = (256, 16)
-PROBES = ((16, 128), (64, 96), (384, 96), (1024, 96), (2048, 96), (3072, 96))
+PROBES = ((16, 128), (64, 128), (384, 128), (1024, 128), (2048, 256))
 
 
 def estimate(probes: Sequence[Timing], n_prompt: int, n_gen: int) -> Timing:

@@ -1,0 +1,233 @@
+"""bakeoff beside lm-evaluation-harness and Inspect AI, on the same AG News rows.
+
+python -m benchmarks.peers PEERS_ENV [overhead] [model] [readouts]
+
+PEERS_ENV is a virtual environment with lm-eval[api,hf], inspect-ai and openai.
+"""
+
+import json
+import os
+import shutil
+import statistics
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import yaml
+
+from bakeoff.measure.ask import Method
+from bakeoff.pipeline import jobs, plan
+from bakeoff.project import dial
+from bakeoff.records import Checks
+from bakeoff.scoring.stats import sign_flip_p
+from bakeoff.servers import engine
+from bakeoff.store import folder, runs
+from benchmarks.common import instant_server, project, run, show
+
+REPEATS = 3
+OFFLINE = {"HF_DATASETS_OFFLINE": "1", "HF_HUB_OFFLINE": "1", "OPENAI_API_KEY": "none"}
+INSPECT_TASK = """
+from inspect_ai import Task, task
+from inspect_ai.dataset import FieldSpec, json_dataset
+from inspect_ai.scorer import match
+from inspect_ai.solver import generate
+
+@task
+def news():
+    rows = json_dataset("rows.jsonl", FieldSpec(input="prompt", target="label", id="id"))
+    return Task(dataset=rows, solver=generate(), scorer=match())
+"""
+
+
+def prepare(rows, **changes):
+    """Set the project to `rows` AG News rows, and write the same rows out for the peers."""
+    settings = {"tasks": ["ag_news"], "samples_per_task": rows, "background_words": [0]}
+    dial.save(settings | {"speed_models": []} | changes)
+    planned = plan.from_file()
+    job = jobs.jobs_of(planned, planned.draw())[0]
+    with Path("rows.jsonl").open("w") as file:
+        for e in job.sample.examples:
+            prompt = f"{e.text}\nIs the topic world, sports, business or science and technology?"
+            row = {"id": e.id, "text": e.text, "prompt": prompt, "gold": e.gold}
+            print(json.dumps(row | {"label": e.question.labels[e.gold]}), file=file)
+    return job
+
+
+def lm_eval_task(**fields):
+    task = {"task": "news", "dataset_path": "json", "test_split": "train"}
+    task["dataset_kwargs"] = {"data_files": str(Path("rows.jsonl").resolve())}
+    Path("lm").mkdir(exist_ok=True)
+    Path("lm/news.yaml").write_text(yaml.safe_dump(task | fields))
+    return "--tasks news --include_path lm --log_samples --output_path lm_out"
+
+
+def cold(command):
+    """The median time of a command that starts with no journal and no DVC cache."""
+    times = []
+    for _ in range(REPEATS):
+        for name in (".bakeoff", "work", "results", ".dvc/cache"):
+            shutil.rmtree(name, ignore_errors=True)
+        Path("dvc.lock").unlink(missing_ok=True)
+        times.append(run(command)[0])
+    return statistics.median(times)
+
+
+def bare_loop(job, url, headers=None):
+    """Each call's time when our own requests are sent by httpx alone, and the loop's time."""
+    checks = Checks(readout="logprobs", top_logprobs=200 if job.model.embedded else 20)
+    method = Method(job.model, checks, job.params.request, None)
+    prompts = [next(method.steps(item.example.question, item.state)) for item in job.items]
+    calls = []
+    begun = time.perf_counter()
+    with (
+        httpx.Client(headers=headers, trust_env=False) as http,
+        Path("bare.jsonl").open("wb", 0) as out,
+    ):
+        for path, body in (method.request(prompt, 0) for prompt in prompts):
+            start = time.perf_counter()
+            reply = http.post(url + path, json=body)
+            reply.raise_for_status().json()
+            calls.append((time.perf_counter() - start) * 1000)
+            out.write(reply.content)
+            os.fsync(out.fileno())
+    return calls, time.perf_counter() - begun
+
+
+def overhead(peers):
+    with project(), instant_server() as url:
+        run(f"bakeoff add-model m0 --url {url} --id m0 --server generic")
+        job = prepare(2000)
+        flags = lm_eval_task(
+            output_type="generate_until",
+            doc_to_text="prompt",
+            doc_to_target="label",
+            generation_kwargs={"until": ["\n"], "max_gen_toks": 1},
+            metric_list=[{"metric": "exact_match"}],
+        )
+        model = f"model=m0,base_url={url}/v1/chat/completions,num_concurrent=1"
+        harness = (peers / "lm_eval", f"--model local-chat-completions --model_args {model}")
+        times = [
+            run(*harness, "--apply_chat_template", flags, env=OFFLINE)[0] for _ in range(REPEATS)
+        ]
+        lm_eval = statistics.median(times)
+        Path("news.py").write_text(INSPECT_TASK)
+        flags = "eval news.py --model openai-api/local/m0 --max-connections 1 --display none"
+        local = {"LOCAL_BASE_URL": f"{url}/v1", "LOCAL_API_KEY": "none"}
+        inspect = run(peers / "inspect", flags, "--max-tokens 1", env=OFFLINE | local)[0]
+        calls, bare = bare_loop(job, url)
+        show(
+            "2,000 decisions: lm-eval, Inspect, bare loop",
+            f"{lm_eval:.1f}, {inspect:.1f}, {bare:.1f} s",
+        )
+
+        ours = cold("python -m stages.infer")
+        figure = f"{ours:.1f} s: {lm_eval / ours:.1f}× lm-eval, {inspect / ours:.1f}× Inspect"
+        show(
+            "`python -m stages.infer`",
+            figure,
+            "3×, 8×",
+            lm_eval / ours >= 3 and inspect / ours >= 8,
+        )
+        own = statistics.median(row.elapsed_ms for row in folder.read(runs.kept()[-1]).rows)
+        ratio = own / statistics.median(calls)
+        show("Median `elapsed_ms`", f"{own:.2f} ms: {ratio:.2f}× a bare call", "1.5×", ratio <= 1.5)
+        ours = cold("dvc repro")
+        show(
+            "Cold `dvc repro`",
+            f"{ours:.1f} s: {lm_eval / ours:.1f}× lm-eval",
+            "2×",
+            lm_eval / ours >= 2,
+        )
+
+
+def fastest_settings():
+    """Four-bit weights, and options in a fixed order so that the shared prefix holds them."""
+    for name, old, new in (
+        ("model/smollm2_135m", "Q8_0", "Q4_0"),
+        ("task/ag_news", "shuffle_options: true", ""),
+    ):
+        path = Path("conf", f"{name}.yaml")
+        path.write_text(path.read_text().replace(old, new))
+
+
+def model(peers):
+    with project():
+        fastest_settings()
+        job = prepare(200, models=["smollm2_135m"], cache_policies=["shared-prefix"])
+        run("python -m stages.fetch")
+        flags = lm_eval_task(
+            output_type="multiple_choice",
+            doc_to_text="{{text}}\nTopic:",
+            doc_to_target="gold",
+            doc_to_choice=["world", "sports", "business", "science"],
+            metric_list=[{"metric": "acc"}],
+        )
+        source = job.model.checkpoint
+        weights = f"pretrained={source.repo},revision={source.commit},dtype=float32"
+        harness = (peers / "lm_eval", f"--model hf --device cpu --model_args {weights}", flags)
+        times = {
+            size: run(*harness, f"--batch_size {size}", env=OFFLINE)[0] for size in (4, 16, 64)
+        }
+        batch = min(times, key=times.get)
+        lines = max(Path("lm_out").rglob("samples_*.jsonl")).read_text().splitlines()
+        theirs = {row["doc"]["id"]: int(row["acc"]) for row in map(json.loads, lines)}
+        figure = (
+            f"{times[batch]:.1f} s at batch {batch}, {statistics.mean(theirs.values()):.1%} right"
+        )
+        show("200 rows on SmolLM2-135M: lm-eval", figure)
+
+        ours = cold("python -m stages.infer")
+        rows = folder.read(runs.kept()[-1]).rows
+        p = sign_flip_p([theirs[row.example_id] - row.correct for row in rows])
+        accuracy = (
+            f"{statistics.mean(row.correct for row in rows):.1%} right (p = {p:.2f} for lower)"
+        )
+        speed_up = times[batch] / ours
+        show(
+            "bakeoff",
+            f"{ours:.1f} s: {speed_up:.2f}× lm-eval, {accuracy}",
+            "2×",
+            speed_up >= 2 and p > 0.05,
+        )
+        start = time.perf_counter()
+        with engine.running(job.model) as (client, _):
+            bare_loop(job, client.url, client._headers)
+        bare = time.perf_counter() - start
+        show(
+            "A bare loop, with loading",
+            f"{bare:.1f} s; ours {ours / bare - 1:+.0%}",
+            "+15%",
+            ours < 1.15 * bare,
+        )
+
+
+def readouts(_):
+    with project():
+        fastest_settings()
+        prepare(
+            40,
+            models=["smollm2_135m"],
+            readouts=["json", "logprobs"],
+            cache_policies=["shared-prefix"],
+        )
+        run("python -m stages.infer")
+        rows = folder.read(runs.kept()[-1]).rows
+        slow, fast = (
+            statistics.mean(row.elapsed_ms for row in rows if row.readout == name)
+            for name in ("json", "logprobs")
+        )
+        show(
+            "`json` against `logprobs`",
+            f"{slow:.0f} and {fast:.0f} ms: {slow / fast:.1f}×",
+            "5×",
+            slow >= 5 * fast,
+        )
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    for part in (overhead, model, readouts):
+        if part.__name__ in (sys.argv[2:] or [part.__name__]):
+            part(Path(sys.argv[1]).absolute() / "bin")
