@@ -175,7 +175,7 @@ class FakeServer:
         return {"model": request["model"], "choices": [choice], "usage": usage}
 
     def _next_tokens(self, request, system):
-        """Half the probability goes to labels, as with a real model."""
+        """Half of the first token's probability goes to labels, as with a real model."""
         if keyed := re.findall(r"^([A-J]): (.*)$", system, re.MULTILINE):
             answers = {label: key for key, line in keyed for label in line.split(" or ")}
         else:
@@ -188,8 +188,8 @@ class FakeServer:
         for answer, p in zip(answers.values(), self.belief(request, list(answers)), strict=True):
             if answer.startswith(said) and (rest := pieces(answer[len(said) :])):
                 tokens[rest[0]] = tokens.get(rest[0], 0) + p
-        total = 2 * sum(tokens.values())
-        return {"Hmm": 0.5, **{token: p / total for token, p in tokens.items()}}
+        total = sum(tokens.values()) * (1 if said else 2)
+        return {token: p / total for token, p in tokens.items()} | ({} if said else {"Hmm": 0.5})
 
     def _systemone(self, request):
         ((name, question),) = request["questions"].items()

@@ -240,6 +240,12 @@ def test_spellings_are_summed_and_their_mass_is_recorded(server):
     assert (answer.label_mass, answer.unseen_labels) == (pytest.approx(0.4), 1)
 
 
+def test_a_stray_letter_is_not_shared_out_among_labels(server):
+    server.script = listing((" s", 0.6, {}), (" science", 0.1, {}), (" world", 0.3, {}))
+    answer = ask(server, "logprobs", question(["science", "sports", "world"]))
+    assert answer.probabilities == pytest.approx([0.25, 0, 0.75]) and len(answer.attempts) == 1
+
+
 def test_a_word_that_merely_begins_a_label_is_no_answer(server):
     server.script = listing((" a", 0.6, {}), (" The", 0.3, {}))
     assert ask(server, "logprobs", question(["account", "theft"])).error == "no_label"

@@ -5,6 +5,7 @@ is continued where the server can do that, and otherwise those labels are offere
 """
 
 import os
+from collections import defaultdict
 from dataclasses import dataclass
 
 from bakeoff.errors import ModelFailure, SetupError
@@ -32,35 +33,30 @@ class _Group:
 
 
 def read(question: Question, state: str, allowance: Allowance) -> Steps:
-    mass: dict[int, float] = {}
+    mass: dict[int, float] = defaultdict(float)
     waiting = [_Group(tuple(question.order), 1.0, "")]
     undivided = []
-    label_mass = None
+    measured = True  # whether `mass` is the model's own probability of writing each label
     for step in range(MAX_STEPS):
-        if not waiting:
-            break
-        group = max(waiting, key=lambda each: each.mass)
-        if mass and group.mass < min(NEGLIGIBLE * sum(mass.values()), max(mass.values())):
+        group = max(waiting, key=lambda each: each.mass, default=None)
+        if not group or group.mass < NEGLIGIBLE * sum(mass.values()):
             break
         waiting.remove(group)
         prompt, answers = _prompt(question, state, group, allowance, first=not step)
         reply = yield prompt
         matches = tokens.match(top_tokens(reply), tuple(answer for answer, _ in answers))
-        total = sum(match.probability for match in matches)
-        if not step:
-            if not total:
-                if not _lost_its_tokens(question, reply):
-                    raise ModelFailure("only_reasoning" if reply.reasoning else "no_label")
-                waiting.append(_Group(group.labels, 1.0, None))
-                continue
-            label_mass = min(total, 1.0)
-        if not total:
+        if not matches and group.stem is None:
             undivided.append(group)
+        elif not matches and _lost_its_tokens(question, reply):
+            waiting.append(_Group(group.labels, group.mass, None))
+            measured = measured and step > 0
+        # A continuation may lead away from every label, but letters only divide what is there.
+        total = sum(match.probability for match in matches) if group.stem is None else 1
         for match in matches:
             labels = tuple(label for member in match.members for label in answers[member][1])
             share = group.mass * match.probability / total
             if len(labels) == 1:
-                mass[labels[0]] = mass.get(labels[0], 0) + share
+                mass[labels[0]] += share
             else:
                 stem = _stem(question, group, labels, match.prefix) if allowance.prefill else None
                 waiting.append(_Group(labels, share, stem))
@@ -68,15 +64,14 @@ def read(question: Question, state: str, allowance: Allowance) -> Steps:
     # What stayed undivided is split evenly, unless that would be choosing the answer by chance.
     unseen = len(question.labels) - len(mass)
     undivided += waiting
-    if not mass or any(group.mass > max(mass.values()) for group in undivided):
-        raise ModelFailure("no_label")
+    if not any(mass.values()) or any(group.mass > max(mass.values()) for group in undivided):
+        raise ModelFailure("only_reasoning" if reply.reasoning else "no_label")
     for group in undivided:
         for label in group.labels:
-            mass[label] = mass.get(label, 0) + group.mass / len(group.labels)
+            mass[label] += group.mass / len(group.labels)
     total = sum(mass.values())
-    return Reading(
-        [mass.get(i, 0) / total for i in range(len(question.labels))], label_mass, unseen
-    )
+    probabilities = [mass[index] / total for index in range(len(question.labels))]
+    return Reading(probabilities, min(total, 1.0) if measured else None, unseen)
 
 
 def top_tokens(reply: Completion) -> list[object]:

@@ -53,8 +53,9 @@ def match(entries: list[Any], answers: tuple[str, ...]) -> list[Match]:
         waiting = tuple(member for member in members if longest[member] == len(prefix))
         if len(waiting) == 1 and _ends_word(answers[waiting[0]], prefix):
             members = waiting
-        # A short piece is ignored where everything that it begins has a longer token of its own.
-        if waiting or (len(members) == 1 and len(prefix) >= 3):
+        # A short piece of a word is ignored where a longer token shows how such words are spelt.
+        telling = len(prefix) >= 3 or any(_ends_word(answers[i], prefix) for i in members)
+        if waiting == members or (telling and (waiting or len(members) == 1)):
             matches.append(Match(members, prefix, mass[prefix]))
     # A lone space or a broken character may begin any answer that does not start with a letter.
     hidden = tuple(i for i, a in enumerate(answers) if i not in longest and not starts_plainly(a))
