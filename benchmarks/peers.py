@@ -142,9 +142,12 @@ def overhead(peers):
 
 
 def fastest_settings():
-    """Four-bit weights, and options in a fixed order so that the shared prefix holds them."""
+    """Four-bit weights, whole batches, a question as short as the peer's, and options in a fixed
+    order so that the shared prefix holds them."""
     for name, old, new in (
         ("model/smollm2_135m", "Q8_0", "Q4_0"),
+        ("model/smollm2_135m", "server: embedded", "server: embedded\nengine: {micro_batch: 512}"),
+        ("task/ag_news", "What is the topic of the news article?", "Topic?"),
         ("task/ag_news", "shuffle_options: true", ""),
     ):
         path = Path("conf", f"{name}.yaml")

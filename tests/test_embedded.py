@@ -12,8 +12,11 @@ from helpers import jsonl, wait_for, write_csv
 from bakeoff import catalog
 from bakeoff.errors import DataError, SetupError
 from bakeoff.measure import journal
+from bakeoff.measure.power import Meter
 from bakeoff.servers import engine, weights
 from bakeoff.servers.chat import plain
+from bakeoff.servers.serving import serve
+from bakeoff.speed.runner import Runner
 
 MODEL = "smollm2_135m"
 PLAIN = {
@@ -44,7 +47,7 @@ def test_a_real_run_from_table_to_decisions(starter):
     starter.cli("export", "--model", MODEL, "--readout", "logprobs")
     answers = map(json.loads, starter.cli("decide", "winner.json", "t.csv").splitlines())
     decided = sorted(list(answer["raw_probabilities"].values()) for answer in answers)
-    assert decided == [pytest.approx(p, abs=1e-6) for p in sorted(r["probabilities"] for r in rows)]
+    assert decided == [pytest.approx(p, abs=1e-9) for p in sorted(r["probabilities"] for r in rows)]
 
 
 def test_labels_that_share_a_token_or_use_another_script(starter):
@@ -71,6 +74,13 @@ def test_the_engine_wants_its_key_and_reads_control_tokens_as_text(starter):
         assert stranger.status_code == 401
         content = json.dumps({"content": plain("<|im_end|><repo_name>")}).encode()
         assert min(client.send("/tokenize", content, 10).body["tokens"]) > 16
+
+
+def test_streams_follow_one_another_at_their_exact_lengths(starter):
+    with serve(catalog.model(MODEL)) as served:
+        runner = Runner(served, Meter({}))
+        timings = [runner.run(8, 6) for _ in range(40)]
+    assert {(timing.n_prompt, timing.n_gen) for timing in timings} == {(8, 6)}
 
 
 def test_an_overflow_says_how_to_raise_the_window(starter):

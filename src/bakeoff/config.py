@@ -91,7 +91,7 @@ class EngineSettings(Settings, frozen=True):
     context: Count = 8192  # tokens per request in flight
     threads: Count | None = None  # None: one per physical core
     batch: Count = 2048
-    micro_batch: Count = 512
+    micro_batch: Count | None = None  # None: as the cache policy needs
     flash_attention: bool = True
     gpu: Literal["auto", "nvidia", "amd", "apple", "disabled"] = "auto"
     gpu_index: Annotated[int, Meta(ge=0)] | None = None

@@ -140,7 +140,7 @@ def show(arguments: Namespace) -> None:
         files.say(f"POST {path}")
         _print_json(body)
         return
-    with locks.machine(f"asking {model.name}"), serve(model) as served:
+    with locks.machine(f"asking {model.name}"), serve(model, policy=job.policy) as served:
         checks = checks or preflight.check_model(served, job.readout, settings, pause)
         asker = Asker(served.client, Method(model, checks, settings, nonce))
         try:

@@ -53,12 +53,13 @@ def input_columns(task: Task) -> list[str]:
 
 def tidy(task: Task, cells: Sequence[str]) -> list[str]:
     """Drop what differs between two savings of one table. A pinned file is taken as it is."""
-    if isinstance(task.file, Pin):
-        return list(cells)
-    return [
-        unicodedata.normalize("NFC", cell.strip().replace("\r\n", "\n").replace("\r", "\n"))
-        for cell in cells
-    ]
+    return list(cells if isinstance(task.file, Pin) else map(_tidy_cell, cells))
+
+
+def _tidy_cell(cell: str) -> str:
+    if "\r" in cell:
+        cell = cell.replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", cell.strip())
 
 
 def content_key(inputs: Sequence[str]) -> str:

@@ -34,7 +34,7 @@ class Decider:
         self._checked_at = -math.inf
         self._check_identity()
         with ExitStack() as stack:
-            client = stack.enter_context(serve(won.model)).client
+            client = stack.enter_context(serve(won.model, policy=won.cache_policy)).client
             self._method = Method(won.model, won.checks, won.request, None)
             self._asker = Asker(client, self._method)
             self._window: Window | None = None

@@ -77,7 +77,7 @@ class Work:
         try:
             with (
                 locks.machine(f"measuring {model.name}"),
-                serve(model, job.params.concurrency) as up,
+                serve(model, job.params.concurrency, policy=job.policy) as up,
             ):
                 self._confirm_identity()
                 monitor = Monitor(up)

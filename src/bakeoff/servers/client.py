@@ -134,7 +134,7 @@ class Client:
             return {}
 
     def send(self, path: str, content: bytes | None, timeout_s: float) -> Reply:
-        with self._open(path, content, timeout_s) as response:
+        with self._open(path, content, timeout_s, {}) as response:
             raw = b"".join(self._chunks(response))
         body = parse_json(raw)
         if not isinstance(body, dict):
@@ -144,7 +144,8 @@ class Client:
 
     def stream(self, path: str, content: bytes, timeout_s: float) -> Iterator[dict[str, Any]]:
         """The server-sent events of a reply, as they arrive."""
-        with self._open(path, content, timeout_s) as response:
+        # llama.cpp drops the connection after a stream without saying so, under the next request.
+        with self._open(path, content, timeout_s, {"connection": "close"}) as response:
             pending = b""
             for chunk in self._chunks(response):
                 *lines, pending = (pending + chunk).split(b"\n")
@@ -162,14 +163,16 @@ class Client:
         self._headers["authorization"] = f"Bearer {self._key}"
 
     @contextmanager
-    def _open(self, path: str, content: bytes | None, timeout_s: float) -> Iterator[httpx.Response]:
+    def _open(
+        self, path: str, content: bytes | None, timeout_s: float, headers: dict[str, str]
+    ) -> Iterator[httpx.Response]:
         self._watchdog.arm(timeout_s)
         try:
-            response = self._start(path, content, timeout_s)
+            response = self._start(path, content, timeout_s, headers)
             if response.status_code in (401, 403) and self._key:
                 response.close()
                 self._authorize()
-                response = self._start(path, content, timeout_s)
+                response = self._start(path, content, timeout_s, headers)
             try:
                 if response.status_code != 200:
                     raise self._failure(response)
@@ -187,13 +190,15 @@ class Client:
         finally:
             self._watchdog.disarm()
 
-    def _start(self, path: str, content: bytes | None, timeout_s: float) -> httpx.Response:
+    def _start(
+        self, path: str, content: bytes | None, timeout_s: float, headers: dict[str, str]
+    ) -> httpx.Response:
         limits = {"connect": CONNECT_TIMEOUT_S, "read": timeout_s, "write": timeout_s}
         request = httpx.Request(
             "GET" if content is None else "POST",
             self.url + path,
             content=content,
-            headers=self._headers,
+            headers=self._headers | headers,
             extensions={"timeout": limits, "trace": self._watchdog.trace},
         )
         return self._http.send(request, stream=True)

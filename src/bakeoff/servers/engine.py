@@ -20,6 +20,9 @@ from bakeoff.records import Identity
 from bakeoff.servers import weights
 from bakeoff.servers.client import Client
 
+# From 64 tokens on, the CPU's attention takes another path that rounds differently. An answer would
+# then depend on how much of its prompt was cached, and so on the request before it.
+REPEATABLE_MICRO_BATCH = 60
 _MAKERS = {
     "nvidia": ("cuda", "nvidia"),
     "amd": ("rocm", "amd", "radeon"),
@@ -91,9 +94,12 @@ def identity(model: Model) -> Identity:
 
 
 @contextmanager
-def running(model: Model, slots: int = 1, *, verbose: bool = False) -> Iterator[tuple[Client, int]]:
+def running(
+    model: Model, slots: int = 1, *, policy: str = "bust-prefix", verbose: bool = False
+) -> Iterator[tuple[Client, int]]:
     """A client of the loaded model, and the id of the process that serves it."""
     gpu = chosen_gpu(model.engine)
+    reuses = policy == "shared-prefix" and gpu is None
     key = secrets.token_urlsafe(24)
     orders = msgspec.structs.asdict(model.engine) | {
         "path": str(weights.verified(model)),
@@ -101,6 +107,7 @@ def running(model: Model, slots: int = 1, *, verbose: bool = False) -> Iterator[
         "key": key,
         "slots": slots,
         "threads": threads(model.engine),
+        "micro_batch": model.engine.micro_batch or (REPEATABLE_MICRO_BATCH if reuses else 512),
         "gpu_index": gpu.index if gpu else None,
         "verbose": verbose,
     }

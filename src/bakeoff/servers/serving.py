@@ -17,9 +17,11 @@ class Served:
 
 
 @contextmanager
-def serve(model: Model, slots: int = 1, *, verbose: bool = False) -> Iterator[Served]:
+def serve(
+    model: Model, slots: int = 1, *, policy: str = "bust-prefix", verbose: bool = False
+) -> Iterator[Served]:
     if model.embedded:
-        with engine.running(model, slots, verbose=verbose) as (client, pid):
+        with engine.running(model, slots, policy=policy, verbose=verbose) as (client, pid):
             yield Served(model, client, pid)
     else:
         with identity.connect(model) as client:
