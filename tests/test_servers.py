@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 from fake_server import Raw, is_measured, text_of
@@ -191,6 +192,28 @@ def test_an_input_that_does_not_fit_stops_the_run_and_scores_nothing(starter, on
     with pytest.raises(SetupError, match=fix):
         starter.infer(background_words=[0, 2048])
     assert not server.measured and not (starter.root / "runs").exists()
+
+
+@pytest.mark.parametrize("ending", [{}, {"finish_reason": "stop"}])
+def test_an_overflow_answered_with_nothing_is_not_scored(starter, on, ending):
+    server = on("lmstudio")
+    nothing = {"choices": [{"message": {"content": ""}, **ending}], "usage": {"prompt_tokens": 0}}
+    server.script = lambda request, _: nothing if len(text_of(request)) > 5000 else None
+    with pytest.raises(SetupError, match="larger context length"):
+        starter.infer(background_words=[0, 2048])
+    assert not server.measured
+
+
+def test_a_long_input_that_times_out_is_the_models_failure(project, server):
+    server.script = lambda request, _: time.sleep(1 if len(text_of(request)) > 5000 else 0)
+    rows = project.infer(background_words=[0, 2048], limit=1, request={"timeout_s": 0.5})
+    assert [row["error"] for row in rows] == [None, "timeout"]
+
+
+def test_auto_reuses_answers_that_were_asked_by_name(project, server):
+    rows = project.infer(readouts=["logprobs"])
+    server.stop()
+    assert project.infer(readouts=["auto"]) == rows
 
 
 def test_rows_that_are_too_long_are_all_listed_with_the_option_that_drops_them(project, server):

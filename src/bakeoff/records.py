@@ -193,7 +193,9 @@ class Checks(Record, frozen=True, kw_only=True):
     impossible: str | None = None  # why the model cannot be read this way
     top_logprobs: int = 0
     context_window: int | None = None
+    quantization: str | None = None
     counts_tokens: bool = True
+    power_sources: list[str] = []
 
 
 def require_one_readout(model: str, checks: Iterable[Checks | None]) -> None:

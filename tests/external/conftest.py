@@ -34,7 +34,7 @@ def pytest_runtest_setup(item):
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(REPO)
             weights.verified(catalog.model("smollm2_135m"))  # while the hub can still be reached
-        again = [sys.executable, "-m", "pytest", "-n0", "-m", "external", "-q", item.nodeid]
+        again = [sys.executable, "-m", "pytest", "-n0", "-mexternal", "--tb=short", item.nodeid]
         command = [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *again]
         environment = os.environ | {INSIDE: "1"}
         done = subprocess.run(command, cwd=REPO, env=environment, capture_output=True, text=True)

@@ -1,5 +1,6 @@
 import os
 import re
+import secrets
 import signal
 import sys
 from pathlib import Path
@@ -52,29 +53,12 @@ def test_ray_with_two_workers_that_share_no_folder(project, server, launch, port
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_ADDRESS": f"127.0.0.1:{port}",
         "RAY_TMPDIR": str(short_tmp),
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }
-
-    def node(*flags, **options):
-        common = ["--block", "--node-ip-address=127.0.0.1", "--object-store-memory=80000000"]
-        log = launch(
-            str(Path(sys.executable).with_name("ray")), "start", *common, *flags, **options
-        )
-        wait_for(lambda: "Ray runtime started" in log.read_text(), 120)
-
-    env["PYTHONUNBUFFERED"] = "1"
-    node(
-        "--head",
-        f"--port={port}",
-        "--num-cpus=0",
-        "--include-dashboard=false",
-        env=env,
-        cwd=short_tmp,
-    )
-    for name in ("one", "two"):
-        (folder := short_tmp / name).mkdir()
-        own = {"BAKEOFF_MACHINE": name, "BAKEOFF_LOCK_DIR": str(folder / "locks")}
-        flags = [f"--address=127.0.0.1:{port}", "--num-cpus=1", '--resources={"bakeoff": 1}']
-        node(*flags, env=env | own, cwd=folder)
+    script = Path(__file__).with_name("ray_cluster.py")
+    log = launch(sys.executable, script, port, env=env, cwd=short_tmp)
+    wait_for(lambda: re.search("The cluster is up|Traceback", log.read_text()), 120)
+    assert "The cluster is up" in log.read_text()
 
     # Neither job ends before both have begun, so each worker must take one.
     server.script = lambda *_: wait_for(lambda: len({r["model"] for r in server.requests}) == 2)

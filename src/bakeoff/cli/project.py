@@ -28,21 +28,17 @@ def run(arguments: Namespace) -> int:
         return 0
     dial.save(changes, arguments.preset)
     template.settle_git(Path.cwd())
-    from bakeoff.store import folder, runs
+    from bakeoff.store import runs
 
     before = runs.kept()
-    if code := _repro():
-        return code
-    if runs.kept() == before:  # nothing changed, so the report stage did not print the verdict
-        from bakeoff.pipeline.publish import pipeline_tally
-        from bakeoff.report import terminal
-        from bakeoff.scoring.summary import Summary
+    code = _repro()
+    kept = [path for path in runs.kept() if path not in before]
+    if kept or not code:
+        from bakeoff.pipeline import publish
 
-        summary = files.read_json(layout.RESULTS / "summary.json", Summary)
-        print(f"{terminal.render(summary, folder.read_manifest(layout.RESULTS))}\n")
-        print(pipeline_tally())
-    print(f"Report: {(layout.RESULTS / 'report.html').resolve()}")
-    return 0
+        # A stopped run has only its kept folder, and a run with nothing to do keeps none.
+        publish.recap(kept[-1] if kept else layout.RESULTS.resolve())
+    return code
 
 
 def _repro() -> int:
@@ -51,7 +47,9 @@ def _repro() -> int:
     environment = {**os.environ, "PATH": path, "DVC_NO_ANALYTICS": "1"}
     if os.name == "posix":
         environment["SHELL"] = "/bin/sh"  # a user's shell may reorder PATH as it starts
-    with subprocess.Popen([sys.executable, "-m", "dvc", "repro", "-q"], env=environment) as dvc:
+    # Progress and errors come on standard error; the rest is DVC's chatter.
+    command = [sys.executable, "-m", "dvc", "repro"]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as dvc:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the running stage gets it, and stops well
         return min(abs(dvc.wait()), 1)
 

@@ -43,6 +43,9 @@ class Monitor:
         gpu = engine.chosen_gpu(model.engine) if model.embedded else None
         # Memory on a separate card is no part of the process's size.
         self._sized = model.embedded and (gpu is None or gpu.maker == "apple")
+        # A server's children do its work, unless it is the program that started us.
+        lineage = [psutil.Process(), *psutil.Process().parents()]
+        self._parents = [server for server in self._servers if server not in lineage]
         self._busy_from = max(0.5, 0.15 * (psutil.cpu_count() or 1))
         self._latest = Conditions(on_battery=self._on_battery(), memory_mb=self._memory_mb())
         self._before = self._cpu_seconds()
@@ -66,14 +69,13 @@ class Monitor:
     def _cpu_seconds(self) -> tuple[float, float, dict[int, float]]:
         ours = {}
         try:
-            family = [
-                child for server in self._servers for child in server.children(recursive=True)
-            ]
+            family = [child for each in self._parents for child in each.children(recursive=True)]
             for process in (psutil.Process(), *self._servers, *family):
                 used = process.cpu_times()
                 ours[process.pid] = used.user + used.system
         except psutil.NoSuchProcess:
             self._servers = [server for server in self._servers if server.is_running()]
+            self._parents = [server for server in self._parents if server.is_running()]
             ours = {}
         except psutil.AccessDenied:
             self._servers = []

@@ -61,7 +61,11 @@ class Work:
         )
         known = known_checks(model, job.readout)
         readout = known.readout if known else job.readout
-        self._use(journal.get(self._checks_key(readout), Checks) or known)
+        checks = journal.get(self._checks_key(readout), Checks)
+        if not checks and readout == "auto":
+            logprobs = journal.get(self._checks_key("logprobs"), Checks)
+            checks = None if logprobs and logprobs.impossible else logprobs
+        self._use(checks or known)
 
     def pending(self) -> list[Item]:
         if self.checks and self.checks.impossible:
@@ -78,10 +82,12 @@ class Work:
             with (
                 locks.machine(f"measuring {model.name}"),
                 serve(model, job.params.concurrency, policy=job.policy) as up,
+                power.meter(model) as meter,
             ):
                 self._confirm_identity()
                 monitor = Monitor(up)
                 checks = preflight.check_model(up, job.readout, job.params.request, interrupt.pause)
+                checks = msgspec.structs.replace(checks, power_sources=meter.sources)
                 for name in {job.readout, checks.readout}:
                     self._journal.put(self._checks_key(name), checks)
                 self._use(checks)
@@ -91,7 +97,7 @@ class Work:
                     # Jobs of one sweep may ask the same, and must not meet each other's cache.
                     own = files.digest(nonce, job.params) if job.policy == "bust-prefix" else None
                     method = Method(model, checks, job.params.request, own)
-                    self._ask_all(up, method, todo, monitor, later)
+                    self._ask_all(up, method, todo, monitor, meter, later)
         except ServerFault as fault:
             raise ServerFault(
                 f"{model.name} cannot be measured: {fault} No outage is scored; "
@@ -150,7 +156,7 @@ class Work:
         return 0 if self.checks and self.checks.impossible else len(self._items)
 
     def _checks_key(self, readout: str) -> str:
-        return f"checks:{readout}:{self._model_key}"
+        return f"checks:{readout}:{self.job.params.trial}:{self._model_key}"
 
     def _use(self, checks: Checks | None) -> None:
         """Settle the journal's keys, which depend on the readout that `auto` turns out to be."""
@@ -177,7 +183,13 @@ class Work:
         return [self._journal.get(key, Answer) for key in self._keys.values()]
 
     def _ask_all(
-        self, served: Served, method: Method, todo: list[Item], monitor: Monitor, later: int
+        self,
+        served: Served,
+        method: Method,
+        todo: list[Item],
+        monitor: Monitor,
+        meter: power.Meter,
+        later: int,
     ) -> None:
         assert self.sighting.identity
         size = method.checks.context_window or self.sighting.identity.context_window
@@ -204,7 +216,6 @@ class Work:
                 others = range(self.job.params.concurrency - 1)
                 clients = [stack.enter_context(served.client.twin()) for _ in others]
                 askers = [asker, *(Asker(client, method, interrupt.pause) for client in clients)]
-                meter = stack.enter_context(power.meter(self.job.model))
                 stack.callback(self._confirm_identity, unconfirmed, may_be_gone=True)
                 progress.start()
                 loop.run(todo, askers, keep, monitor, meter)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import msgspec
 
 from bakeoff.config import Model, RequestSettings
-from bakeoff.errors import ConfigError, Refused, SetupError, TooLong
+from bakeoff.errors import ConfigError, Refused, ServerFault, SetupError, TooLong
 from bakeoff.measure.ask import SMOKE, SMOKE_STATE, Asker, Method, shortened
 from bakeoff.readouts import logprobs, written
 from bakeoff.readouts.support import known_checks
@@ -83,6 +83,7 @@ def check_model(
     return msgspec.structs.replace(
         checks,
         context_window=identity.loaded_window(served.client, model),
+        quantization=identity.loaded_facts(served.client, model)["ftype"],
         counts_tokens=chat.usage(reply.body).input_tokens is not None,
     )
 
@@ -129,7 +130,12 @@ class Window:
                     f"The json readout needs room for every option of {widest.task}; "
                     f"set request.max_output_tokens to at least {needed}."
                 )
-        self._test(asker, max(self._items, key=_bulk))
+        try:
+            self._test(asker, max(self._items, key=_bulk))
+        except chat.Empty:  # as LM Studio answers an overflow
+            raise TooLong("the server sent an empty reply") from None
+        except ServerFault:
+            pass  # whose failure it is gets settled when the input is asked for real
 
     def check_answer(self, asker: Asker, item: Item, answer: Answer) -> None:
         """Our idea of the longest input can be wrong, so test any count that a cut could give."""
@@ -186,6 +192,8 @@ class Window:
         prompt = shortened(next(self._method.steps(item.example.question, item.state)))
         tokens = chat.usage(asker.probe(prompt).body).input_tokens
         if tokens is None:
+            if self._method.checks.counts_tokens:
+                raise TooLong("the server read none of it")
             if self._size and _bulk(item) > self._size:
                 raise TooLong("by its length; the server counts no tokens")
             return

@@ -78,7 +78,7 @@ def keep(results: Results, new: int) -> None:
     with runs.building(path) as scratch:
         folder.write(scratch, results)
         write_reports(scratch, write_scores(scratch, results), results.manifest, results.warmups)
-    print(f"\n{tally(new, len(results.rows))}\nKept in {path}")
+    _sign_off(path, new, len(results.rows))
 
 
 def score(plan: Plan) -> None:
@@ -102,28 +102,36 @@ def score(plan: Plan) -> None:
 
 
 def report() -> None:
+    from bakeoff.report import pages
     from bakeoff.scoring.summary import Summary
 
     latest = layout.RESULTS
     summary = files.read_json(latest / "summary.json", Summary)
     warmups = list(folder.lines(latest / "warmups.jsonl", Warmup))
-    write_reports(latest, summary, folder.read_manifest(latest), warmups)
-    path = runs.new_path()
-    with runs.building(path) as scratch:
+    pages.write(latest, summary, folder.read_manifest(latest), warmups)
+    with runs.building(path := runs.new_path()) as scratch:
         shutil.copytree(latest, scratch, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
-    print(f"\n{pipeline_tally()}\nKept in {path}")
+    recap(path)
 
 
 class _Dated(msgspec.Struct, gc=False):
     measured_at: str
 
 
-def pipeline_tally() -> str:
+def recap(path: Path) -> None:
+    """Print the verdict of a folder that the pipeline wrote, and what this invocation added."""
+    from bakeoff.report import terminal
+    from bakeoff.scoring.summary import Summary
+
+    summary = files.read_json(path / "summary.json", Summary)
     started = files.read_json(layout.invocation(), layout.Invocation).started
-    new = [
-        row.measured_at >= started for row in folder.lines(layout.RESULTS / "results.jsonl", _Dated)
-    ]
-    return tally(sum(new), len(new))
+    new = [row.measured_at >= started for row in folder.lines(path / "results.jsonl", _Dated)]
+    print(terminal.render(summary, folder.read_manifest(path)))
+    _sign_off(path, sum(new), len(new))
+
+
+def _sign_off(path: Path, new: int, total: int) -> None:
+    print(f"\n{tally(new, total)}\nResults, with report.html: {path}")
 
 
 def _describe(plan: Plan, sample: Sample) -> Manifest:

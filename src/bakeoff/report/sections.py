@@ -1,6 +1,6 @@
 """The tables of a report, shared by Markdown and HTML."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from bakeoff.records import Manifest, Setup, Warmup
@@ -209,18 +209,20 @@ def provenance(summary: Summary, manifest: Manifest, warmups: Sequence[Warmup]) 
         return lambda setup: (getattr(setup.identity, field, None) or "")[:length] or None
 
     first_warmups = {warmup.model: warmup.answer.elapsed_ms for warmup in reversed(warmups)}
-    measured = [s for s in manifest.setups if s.identity and not (s.checks and s.checks.impossible)]
+    measured = [s for s in manifest.setups if s.identity and s.checks and not s.checks.impossible]
+    latest: Iterable[Any] = {(setup.model, setup.machine): setup for setup in measured}.values()
     models = table(
-        {(setup.model, setup.machine): setup for setup in measured}.values(),
+        latest,
         [
             ("Model", lambda s: s.model),
             ("Id", told("id")),
             ("Server", told("server")),
             ("Version", told("server_version")),
-            ("Quantisation", told("quantization")),
+            ("Quantisation", lambda s: s.identity.quantization or s.checks.quantization),
             ("Weights", told("weights", 12)),
             ("Window", window),
             ("First warm-up", lambda s: duration(first_warmups.get(s.model))),
+            ("Energy from", lambda s: ", ".join(s.checks.power_sources)),
             ("Measured", days),
         ],
         text_columns=3,

@@ -101,7 +101,7 @@ def decide(contest: Contest, rules: Rules, **key: Any) -> Verdict:
     ]
     out = [i for i in judge.rivals if judge.ruled_out(i)]
     alive = [i for i in judge.rivals if i not in out]
-    timed = judge.median is not None and not any(contest.disturbed[i] for i in alive)
+    timed = judge.median is not None and not any(contest.disturbed)
     leader = judge.most_accurate(judge.rivals or list(judge.everyone))
 
     outcome: dict[str, Any] = {"status": "none"}
@@ -135,7 +135,6 @@ def decide(contest: Contest, rules: Rules, **key: Any) -> Verdict:
 
     states: dict[int, Any] = dict.fromkeys(alive, "in contention")
     states |= dict.fromkeys(out, "ruled out") | dict.fromkeys(proven, "proven")
-    ranked = judge.median is not None and not any(contest.disturbed)
     standings = [
         Standing(
             **contest.candidates[i]._asdict(),
@@ -146,7 +145,7 @@ def decide(contest: Contest, rules: Rules, **key: Any) -> Verdict:
             gap=judge.pairs[i][leader].mean,
             gap_interval=None if i == leader else judge.pairs[i][leader].interval(judge.pair_level),
             state=states.get(i, "too slow"),
-            pareto=judge.on_front(i) if ranked else None,
+            pareto=judge.on_front(i) if timed else None,
             disturbed=contest.disturbed[i],
             time_tied=timed
             and i in alive

@@ -20,6 +20,10 @@ _CONTROL = re.compile(
 _THINKING = re.compile(r"\s*(?:<think>(.*?)(?:</think>|\Z)|(.*?)</think>)", re.DOTALL)
 
 
+class Empty(ServerFault):
+    pass
+
+
 @dataclass(frozen=True, kw_only=True)
 class Prompt:
     """What a readout wants to ask. With no `system` it goes to the systemone route."""
@@ -113,7 +117,7 @@ def completion(model: Model, path: str, reply: dict[str, Any]) -> Completion:
     if not text.strip() and isinstance(parse_json(reasoning.encode(errors="replace")), dict):
         text, reasoning = reasoning, ""  # LM Studio can file a schema's output as reasoning
     if not (text or reasoning or finish_reason(reply) or dig(reply, "choices", 0, "logprobs")):
-        raise ServerFault("The server's reply was empty.", 200)
+        raise Empty("The server's reply was empty.", 200)
     return Completion(reply, text, reasoning.strip())
 
 

@@ -92,7 +92,7 @@ def identify(model: Model) -> Identity | Absent:
     return Identity(
         server=model.server.kind,
         id=public_name(found),
-        context_window=_tokens(window),
+        context_window=_count(window),
         **facts,
     )
 
@@ -107,10 +107,18 @@ def public_name(name: str) -> str:
 def loaded_window(client: Client, model: Model) -> int | None:
     """The window of servers that settle it only when they load a model."""
     read = _LOADED_WINDOW.get(model.server.kind)
-    return _tokens(read(client, str(model.id))) if read else None
+    return _count(read(client, str(model.id))) if read else None
 
 
-def _tokens(value: Any) -> int | None:
+def loaded_facts(client: Client, model: Model) -> Facts:
+    """The parameters, size and quantisation that llama.cpp tells of the model that it holds."""
+    entry = offered(client).get(model.id or model.name)
+    told = {key: _count(dig(entry, "meta", key)) for key in ("n_params", "size")}
+    ftype = dig(entry, "meta", "ftype")
+    return told | {"ftype": ftype if isinstance(ftype, str) else None}
+
+
+def _count(value: Any) -> int | None:
     return int(number(value) or 0) or None
 
 

@@ -45,15 +45,6 @@ def verified(model: Model) -> Path:
     return path
 
 
-def description(model: Model) -> dict[str, str | None]:
-    """What the file calls itself, and its architecture."""
-    import gguf
-
-    fields = gguf.GGUFReader(verified(model)).fields
-    found = {key: fields.get(f"general.{key}") for key in ("name", "architecture")}
-    return {key: str(field.contents()) if field else None for key, field in found.items()}
-
-
 def _convert(checkpoint: Checkpoint, path: Path, checksum: Path) -> None:
     from bakeoff.servers.convert import convert
 

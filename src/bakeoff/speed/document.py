@@ -42,11 +42,13 @@ def build(
     shared = {
         "build_commit": facts.get("commit"),
         "build_number": facts.get("build"),
-        "model_name": facts.get("name") or identity.id,
+        "model_name": identity.id.removesuffix(".gguf"),
         "model_quant_str": quantization,
         "model_params_str": _rounded(parameters) if parameters else None,
         "model_filename": identity.id,
-        "model_type": facts.get("architecture"),
+        "model_type": f"{_rounded(parameters)} {quantization}"
+        if parameters and quantization
+        else None,
         "model_size": facts.get("size"),
         "model_n_params": parameters,
         "main_gpu": gpu.index if gpu else None,

@@ -13,8 +13,7 @@ from bakeoff.errors import ServerFault, SetupError
 from bakeoff.measure import interrupt, locks, machine, power
 from bakeoff.measure.journal import Journal
 from bakeoff.measure.sighting import Sighting
-from bakeoff.servers import identity, weights
-from bakeoff.servers.client import dig
+from bakeoff.servers import identity
 from bakeoff.servers.dialects import dialect
 from bakeoff.servers.serving import Served, serve
 from bakeoff.speed import document, quick, score
@@ -115,9 +114,6 @@ def _start(
 
 
 def _facts(served: Served, version: str | None) -> dict[str, Any]:
-    entry = identity.offered(served.client).get(served.model.id or served.model.name)
-    told = {key: dig(entry, "meta", key) for key in ("n_params", "size", "ftype")}
-    if served.model.embedded:
-        return told | weights.description(served.model)
+    told = identity.loaded_facts(served.client, served.model)
     build = re.fullmatch(r"b(\d+)-(\w+)", version or "")  # as llama-server gives it
     return told | ({"build": int(build[1]), "commit": build[2]} if build else {})
