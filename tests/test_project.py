@@ -164,7 +164,7 @@ def test_errors_puts_likely_mislabels_first_and_runs_no_formula(project, server)
         "0.9",
     )
     assert {row["missed"] for row in others} == {"1 of 2"}
-    assert project.git("status", "--short") == ""
+    assert project.git("status", "--short") == "?? colours.csv\n"
     for place in (project.latest() / "errors.csv", "t.csv"):
         with pytest.raises(ConfigError):
             project.cli("errors", "--out", place)

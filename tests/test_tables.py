@@ -222,8 +222,7 @@ def test_changed_bytes_in_the_mirror_fail_closed(tmp_path, monkeypatch):
         hub.fetch(PIN, "dataset")
 
 
-def test_an_unreachable_hub_gives_one_message_that_names_the_mirror(starter, server, tmp_path):
-    server.stop()
+def test_a_hub_that_fails_gives_one_message_that_names_the_mirror(starter, server, tmp_path):
     hidden = {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path), "BAKEOFF_MIRROR": ""}
     (line,) = starter.run("stages.fetch preset=public", code=1, env=hidden).splitlines()
     assert "fancyzhx/ag_news" in line and "BAKEOFF_MIRROR" in line

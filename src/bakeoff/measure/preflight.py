@@ -184,7 +184,7 @@ class Window:
     def _overflows(self, asker: Asker, item: Item) -> bool:
         try:
             self._test(asker, item)
-        except TooLong:
+        except (TooLong, chat.Empty):
             return True
         return False
 
