@@ -58,6 +58,8 @@ SAVINGS = {
     "title.csv": "Tickets, labelled\n\n" + CLEAN,
     "gaps.csv": as_text([HEADER, [], *ROWS[:2], ["", ""], *ROWS[2:], []]),
     "spaces.csv": as_text([[" Text", "LABEL "], *ROWS[:-1], [" more ", " na "]]),
+    "typed.csv": CLEAN.replace("of text", "of\xa0text").replace("more,NA", "more,ＮＡ."),
+    "nan.jsonl": "\n".join(json.dumps(record | {"other": float("nan")}) for record in RECORDS),
     "reordered.csv": as_text([row[::-1] for row in [HEADER, *ROWS[::-1]]]),
     "repeated.csv": CLEAN + CLEAN,
     "lines.jsonl": "\ufeff" + "\r\n\r\n".join(map(json.dumps, RECORDS)),
@@ -121,6 +123,7 @@ def test_the_type_is_inferred_where_it_is_plain(starter, labels, kind, gold):
         ("t.csv", 'text,label\na,x\n"b,y\nc,x\n', (), "line 3: unexpected end"),
         ("t.csv", "", (), "found no columns"),
         ("t.jsonl", '{"text": "a", "label": "b"}\n{"text"\n', (), "line 2 is not a JSON object"),
+        ("t.jsonl", '{"text": "\\ud83d", "label": "b"}', (), "line 1 .*surrogates"),
         ("t.parquet", "text", (), "not a readable Parquet"),
         ("t.xlsx", "text", (), "not a readable xlsx"),
         ("t.pdf", "text", (), "is not a table"),
@@ -129,7 +132,7 @@ def test_the_type_is_inferred_where_it_is_plain(starter, labels, kind, gold):
         ("t.csv", CLEAN, ("--question", "Is it {label}?"), "its label column"),
         ("t.csv", as_text([HEADER, *((n, f"x{n}") for n in range(101))]), (), "over 100 labels"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_bad_table_is_refused_with_its_cause(starter, name, content, flags, message):
     before = catalog.PARAMS.read_bytes()

@@ -20,8 +20,9 @@ YES_NO = {
 
 
 def canonical(label: str) -> str:
-    """One spelling for labels that differ only in case, spacing or a trailing `.0`."""
+    """One spelling for labels that differ only in case, spacing, a full stop or a `.0`."""
     folded = fold(label)
+    folded = folded.removesuffix(".") or folded
     return number[1] if (number := _WHOLE_NUMBER.fullmatch(folded)) else folded
 
 
@@ -59,7 +60,7 @@ def tidy(task: Task, cells: Sequence[str]) -> list[str]:
 def _tidy_cell(cell: str) -> str:
     if "\r" in cell:
         cell = cell.replace("\r\n", "\n").replace("\r", "\n")
-    return unicodedata.normalize("NFC", cell.strip())
+    return unicodedata.normalize("NFC", cell.replace("\xa0", " ").strip())
 
 
 def content_key(inputs: Sequence[str]) -> str:

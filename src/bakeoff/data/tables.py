@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import json
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -24,7 +25,7 @@ Rows = Iterator[tuple[int, list[str]]]  # the row's number as an editor shows it
 
 def fold(text: str) -> str:
     """The form in which headers and labels are compared."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def read(path: Path, columns: Sequence[str], encoding: str = "utf-8-sig") -> Rows:
@@ -192,21 +193,29 @@ def _parquet(path: Path, columns: Sequence[str]) -> Rows:
 
 
 def _json_lines(path: Path, columns: Sequence[str], encoding: str) -> Rows:
-    decode = msgspec.json.Decoder(dict[str, Any]).decode
-    layouts: dict[tuple[str, ...], list[str]] = {}  # a line's keys: those that are the columns
     with path.open(encoding=encoding) as file:
-        for number, line in enumerate(file, 1):
-            if line.isspace():
-                continue
-            try:
-                record = decode(line)
-            except msgspec.DecodeError as error:
-                raise DataError(f"{path}, line {number} is not a JSON object: {error}.") from None
+        records = ((n, _record(path, n, line)) for n, line in enumerate(file, 1) if line.strip())
+        first = list(itertools.islice(records, HEADER_SEARCH_ROWS))
+        _positions(path, list({fold(key): key for _, r in first for key in r}.values()), columns)
+        layouts: dict[tuple[str, ...], list[str]] = {}  # a line's keys: those that are the columns
+        for number, record in itertools.chain(first, records):
             if (keys := tuple(record)) not in layouts:
-                # Writers drop the keys of empty cells, so those may be missing from later lines.
+                # Some writers drop the key of an empty cell.
                 present = set(map(fold, keys))
-                absent = [c for c in dict.fromkeys(columns) if layouts and fold(c) not in present]
-                header = [*keys, *absent]
+                header = [*keys, *(c for c in set(map(fold, columns)) if c not in present)]
                 layouts[keys] = [header[p] for p in _positions(path, header, columns)]
             if record:
                 yield number, [_text(record.get(key)) for key in layouts[keys]]
+
+
+def _record(path: Path, number: int, line: str) -> dict[str, Any]:
+    try:
+        record = json.loads(line)  # it takes the NaN that Python writes for an empty cell
+        if "\\u" in line:
+            msgspec.json.encode(record)  # fails on half of a character, which no model can be sent
+    except (ValueError, RecursionError) as error:
+        problem = getattr(error, "msg", error)
+        raise DataError(f"{path}, line {number} is not a JSON object: {problem}.") from None
+    if not isinstance(record, dict):
+        raise DataError(f"{path}, line {number} is not a JSON object; write one object per line.")
+    return record

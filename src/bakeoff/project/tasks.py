@@ -1,6 +1,7 @@
 """`bakeoff add-task`."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
@@ -68,7 +69,7 @@ def _labels(table: Path, columns: list[str], encoding: str) -> dict[str, str]:
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for cell, count in Counter(row[-1] for _, row in tables.read(table, columns, encoding)).items():
         if key := examples.canonical(cell):
-            spellings[key][key if _NUMBER.fullmatch(key) else " ".join(cell.split())] += count
+            spellings[key][key if _NUMBER.fullmatch(key) else _spelling(cell)] += count
         if len(spellings) > MAX_OPTIONS:
             raise DataError(f"Column '{columns[-1]}' has over {MAX_OPTIONS} labels, the limit.")
     if len(spellings) < 2:
@@ -77,6 +78,10 @@ def _labels(table: Path, columns: list[str], encoding: str) -> dict[str, str]:
     return {
         key: max(sorted(own, reverse=True), key=own.__getitem__) for key, own in spellings.items()
     }
+
+
+def _spelling(cell: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", cell).split())
 
 
 def _infer_type(labels: dict[str, str]) -> str:
