@@ -36,5 +36,6 @@ def probe(plan: Plan) -> None:
         found["code", stage] = files.digest(codehash.of(*parts), entry_point)
     for (kind, name), fingerprint in found.items():
         files.write_json(layout.probed(kind, name), fingerprint)
-    layout.SPEED.mkdir(exist_ok=True)  # score depends on it, even when no model is tested
+    # score depends on this folder even when no model is tested, and DVC warns of an empty one.
+    files.write(layout.SPEED / "README", "The speed stage writes a file here for each model.\n")
     files.write_json(layout.invocation(), layout.Invocation())
