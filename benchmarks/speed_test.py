@@ -63,14 +63,19 @@ def quick():
 
 
 def llama_bench():
+    for flash_attention in (0, 1):
+        against_llama_bench(flash_attention)
+
+
+def against_llama_bench(flash_attention):
     gguf = weights.verified(catalog.model(MODEL))
-    flags = "-b 2048 -ub 512 -t 2"
-    output = run("llama-bench -m", gguf, flags, f"-fa 0 -p 512 -n 128 -r {REPEATS} -o json")[2]
+    flags = f"-b 2048 -ub 512 -t 2 -fa {flash_attention}"
+    output = run("llama-bench -m", gguf, flags, f"-p 512 -n 128 -r {REPEATS} -o json")[2]
     theirs = [statistics.median(test["samples_ts"]) for test in json.loads(output)]
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    command = ["llama-server", "-m", gguf, *f"{flags} -fa off -np 1 -a m --port {port}".split()]
+    command = ["llama-server", "-m", gguf, *f"{flags} -np 1 -a m --port {port}".split()]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             url = f"http://127.0.0.1:{port}"
@@ -85,7 +90,10 @@ def llama_bench():
     for name, ours, bench in zip(("pp512", "tg128"), (prompt, generation), theirs, strict=True):
         figure = f"{ours:.1f} against {bench:.1f} tokens/s ({ours / bench - 1:+.1%})"
         show(
-            f"llama-server against llama-bench, {name}", figure, "10%", abs(ours / bench - 1) <= 0.1
+            f"llama-server against llama-bench, {name}, -fa {flash_attention}",
+            figure,
+            "10%",
+            abs(ours / bench - 1) <= 0.1,
         )
 
 
