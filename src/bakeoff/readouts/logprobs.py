@@ -113,12 +113,17 @@ def _prompt(
             lead += " "
     user = f"{state}\n{question.text}"
     if not allowance.prefill:
-        user += f"\nReply with the {'letter' if group.stem is None else 'label'} only."
+        # With no lead to continue, naming the answers last draws the most probability to them.
+        few = len(answers) <= len(KEYS)
+        wording = f"one of: {', '.join(answer for answer, _ in answers)}" if few else "one label"
+        user += f"\nReply with exactly {wording}."
     wanted = min(allowance.top_logprobs, max(200, 10 * len(question.labels)))
     # Greedy, because some servers report probabilities after the temperature.
     fields = {"max_tokens": 1, "temperature": 0, "logprobs": True, "top_logprobs": wanted}
-    kind = "first" if first else "step"
-    return Prompt(system=system, user=user, lead=lead, fields=fields, kind=kind), answers  # type: ignore[arg-type]
+    prompt = Prompt(
+        system=system, user=user, lead=lead, fields=fields, kind="first" if first else "step"
+    )
+    return prompt, answers
 
 
 def _stem(question: Question, parent: _Group, labels: tuple[int, ...], token: bytes) -> str | None:
