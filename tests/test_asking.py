@@ -223,7 +223,7 @@ def test_logprobs_tells_hard_labels_apart(serve, kind, name):
 def test_labels_beyond_the_servers_cap_are_counted_and_reported(project, server):
     project.add_colours(30, LABEL_SETS["a hundred apart"][:30])
     assert {row["unseen_labels"] for row in project.infer()} == {11}
-    assert "on 30 of 30 rows some label could not be seen" in project.read("report.md")
+    assert "could not be seen among the tokens returned: 30 of 30" in project.read("report.md")
 
 
 def listing(*entries):

@@ -37,6 +37,11 @@ def test_merging_counts_a_shared_row_once_and_keeps_other_weights_apart(project,
     assert [(cell["model"], cell["total"]) for cell in cells] == [("alpha", 12), ("alpha#2", 12)]
 
 
+def test_a_sweep_over_two_addresses_pools_nothing(project, server, serve):
+    project.run(f"stages.infer -m model=alpha model.url={server.url},{serve('ollama').url}")
+    assert [row["model"] for row in project.rows()] == ["alpha"] * 12 + ["alpha#2"] * 12
+
+
 def test_a_merge_neither_mixes_gold_labels_nor_overwrites_results(starter):
     results = synthetic([0.9], 10)
     folder.write(Path("a"), results)

@@ -109,6 +109,12 @@ def test_direct_runs_and_sweeps_are_reused_and_a_sweep_has_one_report(project, s
     assert len(results(project)) == 24
 
 
+def test_the_models_of_one_invocation_share_their_references(project, server, repro):
+    project.add_model("beta", server)
+    asked = repro()
+    assert [request["messages"] for request in asked[:12]] == [r["messages"] for r in asked[12:]]
+
+
 def test_metrics_diff_after_a_new_seed_fits_a_terminal_and_nothing_private_is_shared(
     project, server, repro, tmp_path
 ):

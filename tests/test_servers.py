@@ -80,6 +80,12 @@ def test_all_missing_models_are_named_before_the_first_request(project, serve):
     assert not (project.root / "runs").exists()
 
 
+def test_a_server_that_is_still_loading_is_waited_for(project, server):
+    ready, busy = server.get, [Raw(503)]
+    server.get = lambda path: busy.pop() if busy else ready(path)
+    assert len(project.infer()) == 12
+
+
 def test_a_model_that_is_no_longer_served_is_replayed_with_its_date(project, server):
     rows = project.infer()
     server.stop()

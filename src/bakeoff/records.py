@@ -220,6 +220,7 @@ class Setup(Record, frozen=True, kw_only=True):
     identity: Identity | None = None
     checks: Checks | None = None
     request: dict[str, Any] = {}
+    url_hash: str | None = None
     extra_hash: str | None = None  # of the fields that the model adds to its requests
     code: str | None = None
     hash: str | None = None  # of everything here that can change an answer or its time

@@ -18,10 +18,8 @@ from bakeoff.readouts.base import Allowance, Reading, Steps, predict
 from bakeoff.records import Answer, Attempt, Checks, Question
 from bakeoff.servers import chat
 from bakeoff.servers.chat import Completion, Prompt
-from bakeoff.servers.client import Client, Reply, TimedOut
+from bakeoff.servers.client import BACK_OFF_S, Client, Reply, TimedOut
 from bakeoff.servers.dialects import dialect
-
-BACK_OFF_S = (0.25, 0.5, 1.0)
 
 # For warm-ups and checks. It belongs to no task and has no label.
 SMOKE_TEXT = "The parcel was left at the side door at noon."

@@ -37,6 +37,13 @@ class Job:
         examples = self.sample.examples[: self.limit]
         return loop.schedule(examples, self.params.background_words, self.policy)
 
+    def nonce_from(self, invocation: str) -> str | None:
+        """Models share it. Jobs of one sweep that ask the same must not meet each other's cache."""
+        if self.policy != "bust-prefix":
+            return None
+        p = self.params
+        return files.digest(invocation, p.trial, p.concurrency, p.request)
+
     def __str__(self) -> str:
         return f"{self.model.name} ({self.readout}, {self.policy})"
 
@@ -94,9 +101,7 @@ class Work:
                 if todo := self.pending():
                     if job.retime:
                         revise(model.name)
-                    # Jobs of one sweep may ask the same, and must not meet each other's cache.
-                    own = files.digest(nonce, job.params) if job.policy == "bust-prefix" else None
-                    method = Method(model, checks, job.params.request, own)
+                    method = Method(model, checks, job.params.request, job.nonce_from(nonce))
                     self._ask_all(up, method, todo, monitor, meter, later)
         except ServerFault as fault:
             raise ServerFault(
@@ -116,6 +121,7 @@ class Work:
             identity=self.sighting.identity,
             checks=self.checks,
             request=msgspec.structs.asdict(job.params.request),
+            url_hash=files.digest(job.model.server.url),
             extra_hash=files.digest(job.model.extra),
             code=codehash.of(*codehash.ANSWER),
             hash=self._setup_key,

@@ -1,5 +1,6 @@
 """What a reader must know before trusting the figures."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from bakeoff.records import Manifest
@@ -73,14 +74,20 @@ def _measurement(summary: Summary, names: Names) -> list[str]:
     for sentence, test in tests.items():
         if found := dict.fromkeys(names.series(key) for key in summary.overall if test(key)):
             notes.append(f"{sentence}: {listed(found)}.")
+    unseen: dict[str, list[Overall]] = defaultdict(list)
     for key in summary.overall:
-        if key.rows_with_unseen_labels:
-            notes.append(
-                f"{names.series(key)}, {key.background_words:,} words: on "
-                f"{key.rows_with_unseen_labels:,} of {key.total:,} rows some label could not be "
-                "seen among the tokens returned. It got probability 0, or an even part of a shared "
-                "first token's, which can inflate NLL."
-            )
+        unseen[names.series(key)].append(key)
+    counts = [
+        f"{count:,} of {sum(key.total for key in keys):,} for {name}"
+        for name, keys in unseen.items()
+        if (count := sum(key.rows_with_unseen_labels for key in keys))
+    ]
+    if counts:
+        notes.append(
+            "In some decisions a label could not be seen among the tokens returned: "
+            f"{listed(counts)}. It got probability 0, or an even part of a shared token's, which "
+            "can inflate NLL."
+        )
     return notes
 
 

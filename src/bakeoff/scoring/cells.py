@@ -44,7 +44,7 @@ def score(rows: Sequence[Row], task_type: str, target_accuracy: float) -> CellSc
     if valid:
         positions = [(r.option_order or range(len(labels))).index(r.prediction or 0) for r in valid]
         shuffled = any(row.option_order != rows[0].option_order for row in rows)
-        label, position = _habit(prediction, gold), _habit(np.array(positions))
+        label, position = _habit(prediction), _habit(np.array(positions))
         quality = {
             "valid_accuracy": float(correct.mean()),
             "macro_f1": metrics.macro_f1(matrix),
@@ -79,13 +79,11 @@ def score(rows: Sequence[Row], task_type: str, target_accuracy: float) -> CellSc
     )
 
 
-def _habit(given: Ints, gold: Ints | None = None) -> tuple[int, float] | None:
-    """The value given for nearly every row, unless the gold labels are just as one-sided."""
+def _habit(given: Ints) -> tuple[int, float] | None:
+    """The value given for nearly every row, and its share."""
     value = int(np.bincount(given).argmax())
     share = float((given == value).mean())
-    deserved = gold is not None and share < 1 and (gold == value).mean() > share - 0.05
-    deserved = deserved or (gold is not None and bool((gold == value).all()))
-    return (value, share) if len(given) >= 10 and share >= NEARLY_ALL and not deserved else None
+    return (value, share) if len(given) >= 10 and share >= NEARLY_ALL else None
 
 
 def _fitted(probabilities: Floats, gold: Ints, total: int) -> Fitted | None:

@@ -22,6 +22,7 @@ sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 import httpx  # noqa: E402
 
 MAX_REPLY_BYTES = 16 * 2**20
+BACK_OFF_S = (0.25, 0.5, 1.0)
 MAX_WAIT_S = 60
 CONNECT_TIMEOUT_S = 5
 _PASSING = {408, 409, 425, 429}
@@ -120,6 +121,14 @@ class Client:
         return Client(self.url, self._key_env, key)
 
     def get(self, path: str) -> dict[str, Any]:
+        """A server that is there but busy, as while it loads a model, gets a few more tries."""
+        for wait_s in BACK_OFF_S:
+            try:
+                return self.send(path, None, timeout_s=30).body
+            except ServerFault as fault:
+                if fault.status in (None, 200):
+                    raise
+                time.sleep(max(wait_s, fault.wait_s))
         return self.send(path, None, timeout_s=30).body
 
     def peek(self, path: str) -> dict[str, Any]:

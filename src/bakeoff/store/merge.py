@@ -121,7 +121,7 @@ def _traits(setup: Setup) -> dict[object, str]:
     return {
         None: files.digest(identity.id, identity.quantization, setup.request, setup.extra_hash),
         "code": str(setup.code),
-        setup.machine + ":": files.digest(identity),
+        ("machine", setup.machine): files.digest(identity, setup.url_hash),
         **({"weights": str(identity.weights)} if identity.server in ("embedded", "ollama") else {}),
     }
 
