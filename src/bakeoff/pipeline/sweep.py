@@ -1,6 +1,7 @@
 """Hand a sweep's jobs to a Hydra launcher, and take back their results."""
 
 import functools
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -21,6 +22,8 @@ def launch(
     launcher: Any, overrides: Sequence[Sequence[str]], batches: list[list[Job]], nonce: str
 ) -> list[Outcome]:
     """The jobs travel with their samples, so a worker needs none of the project's files."""
+    # Under `uv run`, Ray would upload the project, tables and all, and work in a throwaway copy.
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
     launcher.task_function = functools.partial(_work, batches, nonce)
     with _surviving_losses(type(launcher).__module__):
         returns: Sequence[JobReturn] = launcher.launch(overrides, initial_job_idx=0)
