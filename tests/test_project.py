@@ -60,6 +60,12 @@ def test_a_bad_setting_is_not_saved(starter, setting):
     assert catalog.PARAMS.read_bytes() == old
 
 
+def test_a_reader_that_leaves_early_does_not_stop_the_work(starter, server):
+    with starter.start(f"bakeoff add-model mine --url {server.url} --id alpha") as process:
+        process.stdout.close()
+    assert plan.from_file().params.models == ["mine"]
+
+
 def test_a_pilot_saves_nothing_and_proves_nothing(project):
     old = catalog.PARAMS.read_bytes()
     assert "PILOT" in project.cli("run", "--limit", 3, "seed=4")

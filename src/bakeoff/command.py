@@ -22,7 +22,7 @@ def run(main: Callable[[], int | None], error_code: int | None = None) -> None:
         code = main() or 0
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = 0
+        code = 141  # as for SIGPIPE: not 0, which would pass for a gate that found nothing
     except (BakeoffError, OSError) as error:
         files.say(f"Error: {explain(error)}" if not isinstance(error, Stopped) else str(error))
         code = error_code or getattr(error, "exit_code", 1)

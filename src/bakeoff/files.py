@@ -5,7 +5,7 @@ import os
 import secrets
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -116,4 +116,5 @@ def memo(key: object, compute: Callable[[], str]) -> str:
 
 def say(message: str) -> None:
     """Progress and notices go to standard error, which leaves standard output to the data."""
-    print(printable(message), file=sys.stderr, flush=True)
+    with suppress(BrokenPipeError):  # that nobody is reading is no reason to leave work half done
+        print(printable(message), file=sys.stderr, flush=True)
