@@ -37,6 +37,7 @@ def serve():
     yield start
     for server in started:
         server.stop()
+        server.release()
 
 
 @pytest.fixture

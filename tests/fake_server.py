@@ -68,6 +68,7 @@ class FakeServer:
         vars(self).update(settings)
         self.requests, self.headers = [], []
         self.port = 0
+        self._placeholder = None
         self.start()
 
     @property
@@ -79,6 +80,7 @@ class FakeServer:
         return [request for request in self.requests if is_measured(request)]
 
     def start(self):
+        self.release()
         self._http = _Listener(("127.0.0.1", self.port), _Handler)
         self._http.fake, self._http.open = self, set()
         self.port = self._http.server_port
@@ -90,6 +92,16 @@ class FakeServer:
         for connection in list(self._http.open):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
+        # Keep the closed port ours, or another test's server could start answering on it.
+        self.release()
+        self._placeholder = socket.socket()
+        self._placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        with suppress(OSError):
+            self._placeholder.bind(("127.0.0.1", self.port))
+
+    def release(self):
+        if self._placeholder:
+            self._placeholder.close()
 
     def get(self, path):
         entries = [{"id": name, "object": "model"} for name in self.models]
