@@ -14,6 +14,7 @@ Policy = Literal["bust-prefix", "shared-prefix"]
 Position = Literal["start", "middle", "end"]
 TaskType = Literal["choice", "noul", "score"]
 
+KEY_ENV = "BAKEOFF_API_KEY"
 MAX_OPTIONS = 100
 MAX_SAMPLE = 1_000_000
 MAX_BACKGROUND_WORDS = 500_000
@@ -100,7 +101,7 @@ class EngineSettings(Settings, frozen=True):
 class Server(Settings, frozen=True):
     kind: str  # a row of the dialect table
     url: str | None = None
-    key_env: str = "BAKEOFF_API_KEY"
+    key_env: str = KEY_ENV
 
 
 class Model(Settings, frozen=True):

@@ -8,6 +8,7 @@ import msgspec
 
 from bakeoff.config import TaskType
 from bakeoff.errors import DataError, SetupError
+from bakeoff.files import sha256
 
 FORMAT_VERSION = 1
 
@@ -47,6 +48,10 @@ class Example(Record, frozen=True, kw_only=True):
     gold: int
     baseline: int | None = None  # the present system's answer; -1 where it gave none
     states: dict[int, str] = {}  # the model's input, by background words
+
+    @property
+    def text_hash(self) -> str:
+        return sha256(self.text)[:16]
 
 
 class TaskInfo(Record, frozen=True, kw_only=True):

@@ -46,7 +46,7 @@ def errors(arguments: Namespace) -> None:
     lines: list[list[object]] = [[*header]]
     for own in missed:
         first, example = own[0], examples.get(own[0].example_id)
-        unchanged = example and first.text_hash in (None, files.sha256(example.text)[:16])
+        unchanged = example and first.text_hash in (None, example.text_hash)
         texts = (
             [example.question.text, example.text] if example and unchanged else ["", "(changed)"]
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bakeoff import catalog, files, text
-from bakeoff.config import Model, Server
+from bakeoff.config import KEY_ENV, Model, Server
 from bakeoff.errors import ConfigError, ServerFault, SetupError
 from bakeoff.measure.sighting import Sighting
 from bakeoff.project import models
@@ -81,7 +81,7 @@ def _model(arguments: Namespace) -> Model:
         if arguments.server:
             dialect(arguments.server)
         found = models.served(arguments.url, arguments.id, None, arguments.key_env)
-        key_env = arguments.key_env or "BAKEOFF_API_KEY"
+        key_env = arguments.key_env or KEY_ENV
         server = Server(arguments.server or found["server"], found["url"], key_env)
         model = Model(identity.public_name(found["id"]), server, found["id"])
     elif name in catalog.names("model"):

@@ -37,6 +37,10 @@ class Job:
         examples = self.sample.examples[: self.limit]
         return loop.schedule(examples, self.params.background_words, self.policy)
 
+    @property
+    def decisions(self) -> int:
+        return len(self.sample.examples[: self.limit]) * len(self.params.background_words)
+
     def nonce_from(self, invocation: str) -> str | None:
         """Models share it. Jobs of one sweep that ask the same must not meet each other's cache."""
         if self.policy != "bust-prefix":
@@ -148,7 +152,7 @@ class Work:
                 option_order=item.example.question.order,
                 baseline=item.example.baseline,
                 state_hash=files.sha256(item.state),
-                text_hash=files.sha256(item.example.text)[:16],
+                text_hash=item.example.text_hash,
             )
             for item, answer in zip(self._items, self._answers(), strict=True)
             if answer

@@ -83,7 +83,7 @@ def _served_first(everything: list[Job], waiting: list[str]) -> list[Job]:
 
 def _decisions_after(job: Job, everything: Sequence[Job]) -> int:
     names = list(map(str, everything))
-    return len(job.items) * (len(names) - 1 - names.index(str(job)))
+    return job.decisions * (len(names) - 1 - names.index(str(job)))
 
 
 def _conclude(sampled: Sequence[tuple[Plan, Sample]], outcomes: Sequence[Outcome]) -> None:

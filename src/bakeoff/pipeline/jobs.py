@@ -21,7 +21,7 @@ class Outcome:
 
     @classmethod
     def lost(cls, job: Job, error: BakeoffError) -> "Outcome":
-        manifest = Manifest(partial=True, expected_results=len(job.items))
+        manifest = Manifest(partial=True, expected_results=job.decisions)
         return cls(Results(manifest=manifest), error=error)
 
 
@@ -80,7 +80,7 @@ def perform_in_turn(jobs: Sequence[Job], nonce: str | None) -> list[Outcome]:
     """After the first error, the other jobs are only replayed."""
     outcomes: list[Outcome] = []
     for index, job in enumerate(jobs):
-        outcomes.append(perform(job, nonce, sum(len(each.items) for each in jobs[index + 1 :])))
+        outcomes.append(perform(job, nonce, sum(each.decisions for each in jobs[index + 1 :])))
         if outcomes[-1].error or (nonce and _unreadable(job, jobs, outcomes)):
             nonce = None
     return outcomes

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from bakeoff import catalog, files
-from bakeoff.config import Pin
+from bakeoff.config import KEY_ENV, Pin
 from bakeoff.data import hub
 from bakeoff.errors import ConfigError, DataError, ServerFault, SetupError
 from bakeoff.project import dial
@@ -29,7 +29,7 @@ def served(
     if not (url := url or defaults.get("url")):
         raise ConfigError("Give --url of a running server, or --gguf.")
     own_key = {"key_env": key_env} if key_env else {}
-    with Client(url, (defaults | own_key).get("key_env", "BAKEOFF_API_KEY")) as client:
+    with Client(url, (defaults | own_key).get("key_env", KEY_ENV)) as client:
         try:
             on_offer = list(identity.offered(client))
             server = server or identity.recognise(client)

@@ -15,6 +15,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any, Self
 from urllib.parse import urlsplit
 
+from bakeoff.config import KEY_ENV
 from bakeoff.errors import BakeoffError, ConfigError, Refused, ServerFault, SetupError, TooLong
 
 # httpx otherwise imports its own command line, which triples its start-up time.
@@ -94,7 +95,7 @@ class Client:
     its variable. Redirects are never followed.
     """
 
-    def __init__(self, url: str, key_env: str = "BAKEOFF_API_KEY", key: str | None = None) -> None:
+    def __init__(self, url: str, key_env: str = KEY_ENV, key: str | None = None) -> None:
         self.url = origin(url)
         self._key_env = key_env
         self._key = key or os.environ.get(key_env, "").strip()
