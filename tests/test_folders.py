@@ -85,7 +85,9 @@ def test_gate_exit_codes_and_the_list_of_runs(project, server):
 
 def test_a_folder_of_format_1_opens_whole(starter):
     starter.cli("report", FORMAT_1 / "results", "--out", "again")
-    assert jsonl("again/results.jsonl") == jsonl(FORMAT_1 / "results" / "results.jsonl")
+    stored_rows = jsonl(FORMAT_1 / "results" / "results.jsonl")
+    for then, now in zip(stored_rows, jsonl("again/results.jsonl"), strict=True):
+        assert now | then == now
     stored = json.loads((FORMAT_1 / "results" / "summary.json").read_text("utf-8"))["cells"]
     rescored = json.loads(Path("again/summary.json").read_text("utf-8"))["cells"]
     for then, now in zip(stored, rescored, strict=True):

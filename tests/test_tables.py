@@ -130,7 +130,7 @@ def test_the_type_is_inferred_where_it_is_plain(starter, labels, kind, gold):
         ("t.csv", "text,label\na,10\nb,25\n", (), "could be levels or names"),
         ("t.csv", CLEAN, ("--type", "score"), "Give --levels"),
         ("t.csv", CLEAN, ("--question", "Is it {label}?"), "its label column"),
-        ("t.csv", as_text([HEADER, *((n, f"x{n}") for n in range(101))]), (), "over 100 labels"),
+        ("t.csv", as_text([HEADER, *((n, f"x{n}") for n in range(1001))]), (), "over 1000 labels"),
     ],
     ids=range(16),
 )

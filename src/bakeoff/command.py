@@ -6,7 +6,8 @@ import os
 import sys
 from collections.abc import Callable
 
-from bakeoff import files
+from bakeoff import environment
+from bakeoff.console import say
 from bakeoff.errors import BakeoffError, Stopped, explain
 
 
@@ -18,16 +19,16 @@ def run(main: Callable[[], int | None], error_code: int | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        files.load_environment()
+        environment.load()
         code = main() or 0
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 141  # as for SIGPIPE: not 0, which would pass for a gate that found nothing
     except (BakeoffError, OSError) as error:
-        files.say(f"Error: {explain(error)}" if not isinstance(error, Stopped) else str(error))
+        say(f"Error: {explain(error)}" if not isinstance(error, Stopped) else str(error))
         code = error_code or getattr(error, "exit_code", 1)
     except KeyboardInterrupt:
-        files.say("Stopped.")
+        say("Stopped.")
         code = Stopped.exit_code
     gc.freeze()  # spares the exit a walk over every imported module
     sys.exit(code)

@@ -1,24 +1,31 @@
 """Typed settings: params.yaml, and the files under conf/."""
 
+import functools
+import math
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
+import msgspec.inspect
 from msgspec import Meta
 
 from bakeoff.errors import ConfigError, unknown
 
-Readout = Literal["auto", "json", "logprobs", "systemone"]
+Readout = Literal["auto", "json", "logprobs", "systemone", "head"]
 Policy = Literal["bust-prefix", "shared-prefix"]
 Position = Literal["start", "middle", "end"]
 TaskType = Literal["choice", "noul", "score"]
+ModelKind = Literal["chat", "embedding", "tfidf", "cascade"]
 
 KEY_ENV = "BAKEOFF_API_KEY"
-MAX_OPTIONS = 100
+MAX_OPTIONS = 1000
 MAX_SAMPLE = 1_000_000
 MAX_BACKGROUND_WORDS = 500_000
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
+ALL_VARIANTS = "all"
+# A YAML parser or Hydra reads these as something other than text.
+YAML_WORDS = frozenset(("null", "true", "false", "yes", "no", "on", "off", "inf", "nan"))
 
 Count = Annotated[int, Meta(ge=1)]
 
@@ -36,7 +43,7 @@ class RequestSettings(Settings, frozen=True):
 
 
 class Params(Settings, frozen=True):
-    """params.yaml. Nothing has a default here, since that file is the one home of these values."""
+    """params.yaml, which is the one home of these values. Only a switch may be absent."""
 
     models: Annotated[list[str], Meta(min_length=1)]
     readouts: Annotated[list[Readout], Meta(min_length=1)]
@@ -59,6 +66,8 @@ class Params(Settings, frozen=True):
     speed_quick: bool
     speed_reps: Count
     request: RequestSettings
+    learn: bool = False
+    race: bool = False
 
     def __post_init__(self) -> None:
         for key in self.__struct_fields__:
@@ -88,6 +97,15 @@ class Checkpoint(Settings, frozen=True):
         return [Pin(self.repo, self.commit, path, sha) for path, sha in self.files.items()]
 
 
+class Onnx(Settings, frozen=True):
+    """A sentence encoder, run by onnxruntime."""
+
+    model: str | Pin
+    tokenizer: str | Pin  # a tokenizer.json
+    window: Annotated[int, Meta(ge=8)] = 256  # tokens embedded at a time
+    pooling: Literal["mean", "cls"] = "mean"
+
+
 class EngineSettings(Settings, frozen=True):
     context: Count = 8192  # tokens per request in flight
     threads: Count | None = None  # None: one per physical core
@@ -113,10 +131,24 @@ class Model(Settings, frozen=True):
     engine: EngineSettings = EngineSettings()
     extra: dict[str, Any] = {}  # added to every request
     allow_thinking: bool = False
+    embedding: bool = False  # a served model that is asked through /v1/embeddings
+    onnx: Onnx | None = None
+    prefix: str = ""  # put before every text that is embedded
+    tfidf: bool = False
+    cascade: list[str] = []  # the model that is asked first, and the one that gets the rest
 
     def __post_init__(self) -> None:
-        if self.embedded and (self.gguf is None) == (self.checkpoint is None):
-            raise ValueError("an embedded model needs either `gguf` or `checkpoint`")
+        sources = [self.gguf, self.checkpoint, self.onnx, self.tfidf, self.cascade]
+        if self.embedded and sum(map(bool, sources)) != 1:
+            raise ValueError(
+                "an embedded model needs one of `gguf`, `checkpoint`, `onnx`, `tfidf` and `cascade`"
+            )
+        if not self.embedded and (self.onnx or self.tfidf or self.cascade):
+            raise ValueError("a served model cannot have `onnx`, `tfidf` or `cascade`")
+        if self.embedding and self.embedded and not self.onnx:
+            raise ValueError("`embedding` is for a served model; an embedded encoder needs `onnx`")
+        if self.cascade and (len(self.cascade) != 2 or len({self.name, *self.cascade}) != 3):
+            raise ValueError("a cascade names two different models, and neither is itself")
         if not self.embedded and not (self.id and self.server.url):
             raise ValueError("a served model needs `id` and `url`")
         if taken := {"model", "messages", "stream", "state", "questions"} & set(self.extra):
@@ -125,6 +157,27 @@ class Model(Settings, frozen=True):
     @property
     def embedded(self) -> bool:
         return self.server.kind == "embedded"
+
+    @property
+    def kind(self) -> ModelKind:
+        if self.cascade:
+            return "cascade"
+        if self.tfidf:
+            return "tfidf"
+        return "embedding" if self.embedding or self.onnx else "chat"
+
+    @property
+    def on_engine(self) -> bool:
+        """Whether the embedded llama.cpp runs it."""
+        return self.embedded and self.kind == "chat"
+
+
+class Variant(Settings, frozen=True):
+    """Another wording of a task. What it leaves out is the task's own."""
+
+    question: Annotated[str, Meta(min_length=1)] | None = None
+    options: dict[str, str] = {}  # label: description
+    shots: Annotated[int, Meta(ge=0, le=100)] = 0  # examples a label, from the training rows
 
 
 class Task(Settings, frozen=True):
@@ -145,6 +198,9 @@ class Task(Settings, frozen=True):
     max_chars: Count | None = None
     encoding: str = "utf-8-sig"
     demo: bool = False
+    train_share: Annotated[float, Meta(ge=0, lt=1)] = 0.5
+    variants: dict[str, Variant] = {}
+    miss_cost: dict[str, float] | Literal["balanced"] = {}
 
     def __post_init__(self) -> None:
         if self.type == "noul" and self.labels != ["no", "yes"]:
@@ -155,6 +211,23 @@ class Task(Settings, frozen=True):
             raise ValueError("`codes` needs one entry per option")
         if self.shuffle_options and self.type != "choice":
             raise ValueError("only the options of a choice can be shuffled")
+        costs = self.miss_cost if isinstance(self.miss_cost, dict) else {}
+        for label, cost in costs.items():
+            self._check_label("miss_cost", label)
+            if not 0 < cost < math.inf:
+                raise ValueError(f"the miss_cost of '{label}' must be a positive number")
+        for name, variant in self.variants.items():
+            if not NAME.fullmatch(name) or name == ALL_VARIANTS or name.lower() in YAML_WORDS:
+                raise ValueError(f"'{name}' cannot name a variant; use a word such as `short`")
+            if variant == Variant():
+                raise ValueError(f"variant {name} needs `question`, `options` or `shots`")
+            for label in variant.options:
+                self._check_label(f"variant {name}", label)
+
+    def _check_label(self, where: str, label: str) -> None:
+        if label not in self.labels:
+            known = ", ".join(self.labels[:30]) + (", ..." if len(self.labels) > 30 else "")
+            raise ValueError(f"{where} names '{label}', which is none of the labels ({known})")
 
     @property
     def labels(self) -> list[str]:
@@ -182,6 +255,14 @@ _CHOICES = {
 }
 
 
+@functools.cache
+def is_list(annotation: object) -> bool:
+    """Whether a setting of this type takes several values."""
+    found = msgspec.inspect.type_info(annotation)
+    choices = found.types if isinstance(found, msgspec.inspect.UnionType) else [found]
+    return any(isinstance(choice, msgspec.inspect.ListType) for choice in choices)
+
+
 def parse(kind: type[S], values: Mapping[str, Any], where: str) -> S:
     """Check `values` against `kind`, and turn the first mistake into one sentence."""
     fields = {field.name: field.type for field in msgspec.structs.fields(kind)}
@@ -191,7 +272,7 @@ def parse(kind: type[S], values: Mapping[str, Any], where: str) -> S:
             raise unknown(f"key in {where}:", key, (name for name in fields if name != "name"))
         if isinstance(value, Mapping) and fields[key] in (RequestSettings, EngineSettings):
             settled[key] = parse(fields[key], value, f"{where} under {key}")
-        if "list[" in str(fields[key]) and not isinstance(value, list | Mapping):
+        if not isinstance(value, list | Mapping) and is_list(fields[key]):
             settled[key] = [] if value in (None, "") else [value]
         if choices := get_args(_CHOICES.get(key)):
             for item in value if isinstance(value, list) else [value]:

@@ -3,9 +3,8 @@
 import hashlib
 import os
 import secrets
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,7 +12,6 @@ import msgspec
 import platformdirs
 
 from bakeoff.errors import DataError
-from bakeoff.text import printable
 
 T = TypeVar("T")
 
@@ -34,15 +32,6 @@ def cache_dir() -> Path:
 
 def user_path(path: str) -> Path:
     return root() / Path(path).expanduser()
-
-
-def load_environment() -> None:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    if (path := root() / ".env").is_file():
-        import dotenv
-
-        with decoding(path):
-            dotenv.load_dotenv(path, interpolate=False, encoding="utf-8-sig")
 
 
 @contextmanager
@@ -112,9 +101,3 @@ def memo(key: object, compute: Callable[[], str]) -> str:
     if not (path.is_file() and (value := path.read_text())):
         write(path, value := compute())
     return value
-
-
-def say(message: str) -> None:
-    """Progress and notices go to standard error, which leaves standard output to the data."""
-    with suppress(BrokenPipeError):  # that nobody is reading is no reason to leave work half done
-        print(printable(message), file=sys.stderr, flush=True)

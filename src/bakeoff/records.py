@@ -1,32 +1,44 @@
 """What flows between stages, and what users keep. Null always means "not known"."""
 
+import functools
+import operator
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from bakeoff.config import TaskType
+from bakeoff.config import ModelKind, TaskType
 from bakeoff.errors import DataError, SetupError
 from bakeoff.files import sha256
 
-FORMAT_VERSION = 1
+RESULTS_VERSION = 1
 
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
-def check_format(version: object, where: object) -> None:
-    if version != FORMAT_VERSION:
+def check_format(version: object, where: object, newest: int) -> int:
+    """Each kind of file has its own versions, and every earlier one opens."""
+    if type(version) is not int or not 1 <= version <= newest:
         raise DataError(
-            f"{where} has format version {version}, and this bakeoff reads version "
-            f"{FORMAT_VERSION}; upgrade bakeoff to open it."
+            f"{where} has format version {version}, and this bakeoff reads up to version "
+            f"{newest}; upgrade bakeoff to open it."
         )
+    return version
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     pass
+
+
+class Shot(Record, frozen=True, kw_only=True):
+    """A training row, shown to a chat model with its label."""
+
+    state: str
+    question: str
+    label: int
 
 
 class Question(Record, frozen=True, kw_only=True):
@@ -35,6 +47,17 @@ class Question(Record, frozen=True, kw_only=True):
     labels: list[str]
     order: list[int]  # indices into `labels`, as the model is shown them
     descriptions: dict[str, str] = {}
+    costs: list[float] | None = None  # of missing each label
+    shots: list[Shot] = []
+
+
+class Case(Record, frozen=True, kw_only=True):
+    """One thing to decide. It has no gold label."""
+
+    question: Question
+    state: str  # what a chat model reads: the marked text, in its background
+    text: str  # what a head reads: the same words with no markers, and any cells that are quoted
+    seed: int = 0
 
 
 class Example(Record, frozen=True, kw_only=True):
@@ -62,6 +85,13 @@ class TaskInfo(Record, frozen=True, kw_only=True):
     rows: int | None = None
     left_out: dict[str, int] = {}  # by cause
     demo: bool = False
+    question: str | None = None  # as the task's file has it, so with no row's cells
+    variants: dict[str, str] = {}  # each one's question
+    costs: list[float] | None = None  # of missing each label
+    balanced: bool = False  # ranks go round the labels
+    training_rows: int = 0  # set apart and learnt from
+    judgeable_rows: int | None = None  # the most that a sample could have
+    sampled_rows: int | None = None
 
 
 class Sample(Record, frozen=True, kw_only=True):
@@ -73,7 +103,7 @@ class Sample(Record, frozen=True, kw_only=True):
 class Attempt(Record, frozen=True, kw_only=True):
     ms: float | None = None
     status: int | None = None
-    kind: Literal["first", "corrective", "step", "server_fault"] = "first"
+    kind: Literal["first", "corrective", "step", "server_fault", "untimed"] = "first"
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None
@@ -85,13 +115,16 @@ class Attempt(Record, frozen=True, kw_only=True):
     response_hash: str | None = None
 
 
-class Answer(Record, frozen=True, kw_only=True):
-    """One decision, as the journal keeps it: it knows nothing of the gold label."""
+class Decision(Record, frozen=True, kw_only=True):
+    """What an answer and a result row share."""
 
     ok: bool
     error: str | None = None
     probabilities: list[float] | None = None  # in label order
     prediction: int | None = None
+    raw_probabilities: list[float] | None = None  # before fitting, where they differ
+    raw_prediction: int | None = None  # before fitting and costs, where those apply
+    decided_by: str | None = None  # the member of a cascade
     label_mass: float | None = None  # the share of the model's probability that fell on labels
     unseen_labels: int | None = None
     elapsed_ms: float
@@ -105,19 +138,27 @@ class Answer(Record, frozen=True, kw_only=True):
     measured_at: str | None = None
 
 
+class Answer(Decision, frozen=True, kw_only=True):
+    """What a predictor returns and the journal keeps. It knows nothing of the gold label."""
+
+    embedding: bytes | None = None  # float32; it stands for a user's text, so no row has it
+
+
 class Candidate(NamedTuple):
     model: str
     readout: str
+    variant: str | None = None  # None: the task's own wording
 
     def __str__(self) -> str:
-        return f"{self.model} ({self.readout})"
+        return f"{self.model} ({', '.join(filter(None, (self.readout, self.variant)))})"
 
 
-class Cell(NamedTuple):
-    """Rows that differ in any of these are never pooled unseen."""
+class Key(Record, frozen=True, kw_only=True):
+    """With a task, the key of a cell. Rows that differ in any of these are never pooled unseen."""
 
     model: str
     readout: str
+    variant: str | None = None
     cache_policy: str
     background_words: int
     target_position: str
@@ -125,14 +166,32 @@ class Cell(NamedTuple):
     trial: int
     seed: int | None
     machine: str
-    task: str
+
+    @property
+    def candidate(self) -> Candidate:
+        return Candidate(self.model, self.readout, self.variant)
 
 
-class Row(Answer, frozen=True, kw_only=True):
-    """A line of results.jsonl."""
+KEY_FIELDS = Key.__struct_fields__
+_key_values = operator.attrgetter(*KEY_FIELDS)
+
+
+@functools.lru_cache(maxsize=4096)
+def _key(values: tuple[Any, ...]) -> Key:
+    return Key(**dict(zip(KEY_FIELDS, values, strict=True)))
+
+
+def key_of(record: "Row | Key") -> Key:
+    """The bare key of a row, or of figures that extend one."""
+    return _key(_key_values(record))
+
+
+class Row(Decision, frozen=True, kw_only=True):
+    """A line of results.jsonl. The file is flat, so it spells out its key."""
 
     model: str
     readout: str
+    variant: str | None = None
     cache_policy: str
     background_words: int
     target_position: str = "middle"
@@ -142,6 +201,7 @@ class Row(Answer, frozen=True, kw_only=True):
     machine: str = "unknown"
     task: str
     example_id: str
+    rank: int | None = None  # its place in the task's sample, from 0; a larger sample only appends
     gold: int
     labels: list[str]
     option_order: list[int] | None = None
@@ -150,23 +210,12 @@ class Row(Answer, frozen=True, kw_only=True):
     text_hash: str | None = None
 
     @property
-    def cell(self) -> Cell:
-        return Cell(
-            self.model,
-            self.readout,
-            self.cache_policy,
-            self.background_words,
-            self.target_position,
-            self.concurrency,
-            self.trial,
-            self.seed,
-            self.machine,
-            self.task,
-        )
+    def cell(self) -> tuple[Key, str]:
+        return key_of(self), self.task
 
     @property
     def candidate(self) -> Candidate:
-        return Candidate(self.model, self.readout)
+        return Candidate(self.model, self.readout, self.variant)
 
     @property
     def correct(self) -> bool:
@@ -189,6 +238,8 @@ class Identity(Record, frozen=True, kw_only=True):
     quantization: str | None = None
     context_window: int | None = None
     settings: dict[str, Any] = {}
+    # Where there is no digest: its replies to artificial questions, as they were first seen.
+    replies: list[dict[str, float]] | None = None
 
 
 class Checks(Record, frozen=True, kw_only=True):
@@ -214,10 +265,16 @@ def require_one_readout(model: str, checks: Iterable[Checks | None]) -> None:
 
 
 class Setup(Record, frozen=True, kw_only=True):
-    """One model, read one way, under one set of conditions."""
+    """One candidate on one task, under one set of conditions. It is listed even with no rows."""
 
     model: str
     readout: str
+    variant: str | None = None
+    task: str | None = None
+    kind: ModelKind = "chat"
+    members: list[str] = []  # of a cascade
+    seed: int | None = None
+    target_position: str = "middle"
     cache_policy: str
     concurrency: int = 1
     trial: int = 1
@@ -229,6 +286,30 @@ class Setup(Record, frozen=True, kw_only=True):
     extra_hash: str | None = None  # of the fields that the model adds to its requests
     code: str | None = None
     hash: str | None = None  # of everything here that can change an answer or its time
+    training_rows: int = 0  # that it was fitted on
+    training: str | None = None  # a hash of those rows with their labels
+    frozen: str | None = None  # names what was judged, which is kept outside the results
+
+    @property
+    def candidate(self) -> Candidate:
+        return Candidate(self.model, self.readout, self.variant)
+
+    @property
+    def impossible(self) -> str | None:
+        return self.checks.impossible if self.checks else None
+
+
+class CascadeHint(Record, frozen=True, kw_only=True):
+    """A cascade that is not in the field, as stored answers on training rows show it."""
+
+    task: str
+    first: str
+    then: str
+    rows: int
+    accuracy: float
+    passed_on: float  # the share of rows
+    mean_ms: float
+    alone: dict[str, float]  # each model's accuracy on the same rows
 
 
 class Warmup(Record, frozen=True, kw_only=True):
@@ -239,7 +320,7 @@ class Warmup(Record, frozen=True, kw_only=True):
 
 
 class Manifest(Record, frozen=True, kw_only=True):
-    format_version: int = FORMAT_VERSION
+    format_version: int = RESULTS_VERSION
     created: str | None = None
     partial: bool = False
     limit: int | None = None
@@ -253,6 +334,7 @@ class Manifest(Record, frozen=True, kw_only=True):
     code: dict[str, str] = {}
     git_commit: str | None = None
     versions: dict[str, str] = {}
+    cascade_hints: list[CascadeHint] = []
     speed: list[dict[str, Any]] = []  # LocalScore documents
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import bakeoff
 
-_MANY = ("settings", "folders", "files", "inputs")
+_MANY = ("settings", "folders", "files", "inputs", "winners")
 RUN_HELP = "a results folder, a run's id, latest or previous"
 
 
@@ -51,15 +51,17 @@ def _parser() -> argparse.ArgumentParser:
     add("--preset", metavar="NAME", help="start from conf/preset/NAME.yaml")
     add("--limit", type=_positive, metavar="N", help="a pilot on N examples; saves no setting")
 
-    add = command("add-model", "project.add_model", "add a served model or a GGUF file")
+    add = command("add-model", "models.add_model", "add a served model, a GGUF file or a cascade")
     add("name")
     _server_flags(add)
     add("--gguf", metavar="FILE", help="a local file, or OWNER/REPO/FILE.gguf on the hub")
+    add("--embedding", action="store_true", help="ask /v1/embeddings, and fit a head on that")
+    add("--cascade", metavar="FIRST,THEN", help="ask THEN only where FIRST is unsure")
     add("--force", action="store_true", help="replace a model of that name")
 
-    add = command("add-task", "project.add_task", "add a task from your own table")
+    add = command("add-task", "tasks.add_task", "add a task from your own table")
     add("name")
-    add("file", help="CSV, TSV, JSON Lines, Parquet or xlsx")
+    add("file", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx")
     add("--text", required=True, action="append", metavar="COLUMN", help="repeat for several")
     add("--label", required=True, metavar="COLUMN")
     add("--question", required=True, metavar="TEXT", help="{COLUMN} quotes a cell of the row")
@@ -70,7 +72,22 @@ def _parser() -> argparse.ArgumentParser:
     add("--skip-invalid", action="store_true", help="leave out rows that cannot be scored")
     add("--max-chars", type=_positive, metavar="N", help="leave out longer texts")
     add("--encoding", help="of a text file, if not UTF-8")
+    add(
+        "--miss-cost",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="LABEL=N",
+        help="what missing a label costs, where others cost 1; or `balanced`",
+    )
     add("--force", action="store_true", help="replace a task of that name")
+
+    add = command("add-variant", "tasks.add_variant", "add another wording of a task to the field")
+    add("task")
+    add("name")
+    add("--question", metavar="TEXT")
+    add("--shots", type=_positive, metavar="N", help="examples a label, from the training rows")
+    add("--force", action="store_true", help="replace a variant of that name")
 
     add = command("report", "results.report", "rescore or merge results folders")
     add("folders", nargs="+", metavar="DIR", help=RUN_HELP)
@@ -83,6 +100,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--new-model", metavar="NAME")
     add("--max-slowdown", type=_ratio, metavar="RATIO", help="1.2 allows 20%% more time")
 
+    add = command("baseline", "results.baseline", "write a small file for `gate`, with no text")
+    add("run", nargs="?", default="latest", help=RUN_HELP)
+    add("--out", default="baseline.json", metavar="FILE")
+
     command("runs", "results.list_runs", "list the kept runs")
 
     add = command("errors", "mistakes.errors", "write the rows got wrong to a CSV file")
@@ -94,6 +115,7 @@ def _parser() -> argparse.ArgumentParser:
     add("settings", nargs="*", metavar="KEY=VALUE", help="where the run differed from params.yaml")
     add("--model", metavar="NAME")
     add("--readout")
+    add("--variant", metavar="NAME")
     add("--words", type=int, metavar="N", help="background words")
     add("--send", action="store_true", help="also send it, and print the raw reply")
 
@@ -102,6 +124,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--task", metavar="NAME")
     add("--model", metavar="NAME", help="instead of the verdict's")
     add("--readout")
+    add("--variant", metavar="NAME")
     add("--out", default="winner.json", metavar="FILE")
 
     add = command("decide", "deploy.decide", "apply an exported winner; prints JSON Lines")
@@ -109,6 +132,20 @@ def _parser() -> argparse.ArgumentParser:
     add("inputs", nargs="*", metavar="INPUT", help="texts or table files; default: standard input")
     add("--text", action="append", default=[], help="a text, even if a file has that name")
     add("--table", action="append", default=[], metavar="FILE")
+    add("--out", metavar="FILE.csv", help="write the table with its answers; a rerun resumes")
+    add(
+        "--column",
+        action="append",
+        default=[],
+        metavar="TASKS=YOURS",
+        help="your table's name for one of the task's columns",
+    )
+    add("--encoding", help="of a text file, if not UTF-8")
+
+    add = command("serve", "deploy.serve", "answer over HTTP with exported winners")
+    add("winners", nargs="+", metavar="WINNER")
+    add("--host", default="127.0.0.1", help="any other than loopback needs BAKEOFF_SERVE_KEY")
+    add("--port", type=int, default=8080)
 
     command("speed", "speed.speed", "LocalScore's speed test, on any runtime")
     _speed_flags(commands.choices["speed"])

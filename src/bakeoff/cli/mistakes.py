@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bakeoff import files
+from bakeoff.console import say
 from bakeoff.errors import ConfigError, DataError, Refused
 from bakeoff.measure import journal, locks, preflight
 from bakeoff.measure.ask import Asker, Method, new_nonce
@@ -18,7 +19,7 @@ from bakeoff.measure.job import Work
 from bakeoff.measure.sighting import sight
 from bakeoff.pipeline import jobs, plan
 from bakeoff.project import dial
-from bakeoff.records import Checks, Example, Results, Row
+from bakeoff.records import KEY_FIELDS, Checks, Example, Results, Row, key_of
 from bakeoff.scoring.pairing import group
 from bakeoff.servers.dialects import dialect
 from bakeoff.servers.serving import serve
@@ -32,11 +33,11 @@ def errors(arguments: Namespace) -> None:
         raise ConfigError("This file holds source text, so it cannot go into a results folder.")
     results = merge.load(runs.resolve(arguments.run))
     examples = _examples(results)
-    columns = {key: own[0] for key, own in group(results.rows, _column).items()}
-    varied = [i for i in range(2, 9) if len({key[i] for key in columns}) > 1]
+    columns = {key: own[0] for key, own in group(results.rows, key_of).items()}
+    varied = [f for f in KEY_FIELDS[3:] if len({getattr(key, f) for key in columns}) > 1]
     header = ["id", "task", "question", "text", "gold", "missed"]
     for key, row in columns.items():
-        name = " ".join([str(row.candidate), *(f"{row.cell._fields[i]}={key[i]}" for i in varied)])
+        name = " ".join([str(row.candidate), *(f"{f}={getattr(key, f)}" for f in varied)])
         header += [f"{name} answer", f"{name} confidence"]
 
     by_example = group(results.rows, lambda row: row.example_id)
@@ -52,7 +53,7 @@ def errors(arguments: Namespace) -> None:
         )
         line: list[object] = [first.example_id, first.task, *texts, first.labels[first.gold]]
         line.append(f"{sum(not row.correct for row in own)} of {len(own)}")
-        answers = {_column(row): row for row in own}
+        answers = {key_of(row): row for row in own}
         for key in columns:
             line += _answer(answers[key]) if key in answers else ["", ""]
         lines.append(line)
@@ -63,10 +64,6 @@ def errors(arguments: Namespace) -> None:
     files.write(out, text.getvalue().encode("utf-8-sig"))  # Excel needs the mark to read UTF-8
     _keep_out_of_git(out)
     print(f"{len(missed):,} of {len(by_example):,} rows were missed at least once: {out}")
-
-
-def _column(row: Row) -> tuple[object, ...]:
-    return row.cell[:-1]
 
 
 def _confidence(row: Row) -> float | None:
@@ -137,7 +134,7 @@ def show(arguments: Namespace) -> None:
         )
         method = Method(model, checks, settings, nonce)
         path, body = method.request(next(method.steps(example.question, state)), example.seed)
-        files.say(f"POST {path}")
+        say(f"POST {path}")
         _print_json(body)
         return
     with locks.machine(f"asking {model.name}"), serve(model, policy=job.policy) as served:
@@ -149,10 +146,10 @@ def show(arguments: Namespace) -> None:
             raise Refused(f"{refusal} It said: {refusal.detail}") from None
         finally:
             for request, reply in asker.transcript:
-                files.say("Request:")
+                say("Request:")
                 _print_json(json.loads(request))
                 if reply:
-                    files.say("Reply:")
+                    say("Reply:")
                     print(
                         printable(served.client.redact(reply.decode(errors="replace"))), flush=True
                     )

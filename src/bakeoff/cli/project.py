@@ -1,6 +1,5 @@
-"""init, run, add-model and add-task."""
+"""init and run."""
 
-import csv
 import os
 import signal
 import subprocess
@@ -8,8 +7,6 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from bakeoff import files
-from bakeoff.errors import ConfigError
 from bakeoff.pipeline import layout, plan
 from bakeoff.project import dial, template
 
@@ -52,31 +49,3 @@ def _repro() -> int:
     with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as dvc:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the running stage gets it, and stops well
         return min(abs(dvc.wait()), 1)
-
-
-def add_model(arguments: Namespace) -> None:
-    from bakeoff.project import models
-
-    if arguments.gguf and (arguments.url or arguments.id):
-        raise ConfigError("Give either --gguf, or --url and --id.")
-    template.ensure()
-    path = dial.new_file("model", arguments.name, replace=arguments.force)
-    if arguments.gguf:
-        values = models.embedded(arguments.gguf)
-    else:
-        values = models.served(arguments.url, arguments.id, arguments.server, arguments.key_env)
-        files.say(f"{arguments.name} is '{values['id']}' on a server of kind {values['server']}.")
-    models.add(path, values)
-
-
-def add_task(arguments: Namespace) -> None:
-    from bakeoff.project import tasks
-
-    template.ensure()
-    path = dial.new_file("task", arguments.name, replace=arguments.force)
-    keys = ("type", "question", "file", "text", "label", "id", "baseline")
-    values = {
-        key: getattr(arguments, key) for key in (*keys, "skip_invalid", "max_chars", "encoding")
-    }
-    levels = next(csv.reader([arguments.levels or ""], skipinitialspace=True), [])
-    tasks.add(path, values | {"options": [level.strip() for level in levels]})

@@ -9,6 +9,7 @@ from typing import Any
 
 from bakeoff import catalog, files, text
 from bakeoff.config import KEY_ENV, Model, Server
+from bakeoff.console import say
 from bakeoff.errors import ConfigError, ServerFault, SetupError
 from bakeoff.measure.sighting import Sighting
 from bakeoff.project import models
@@ -45,7 +46,7 @@ def speed(arguments: Namespace) -> None:
         result["accelerator_info"] = document.named_accelerator(arguments.accelerator)
     print(_formatted(result, arguments.output), end="", flush=True)
     if arguments.output in ("csv", "json"):
-        files.say(live.score_line(result))
+        say(live.score_line(result))
     if failure := result["bakeoff"]["failure"]:
         raise ServerFault(failure)
     if site:
@@ -129,10 +130,10 @@ def _table(result: Document) -> Table:
 
 def _submit(site: str, payload: Document, *, agreed: bool) -> None:
     if not agreed and not sys.stdin.isatty():
-        files.say("Not submitted: there is no terminal to ask in. -y gives consent.")
+        say("Not submitted: there is no terminal to ask in. -y gives consent.")
         return
-    files.say(f"This is what would be sent to {site}:\n{files.pretty(payload).decode()}")
+    say(f"This is what would be sent to {site}:\n{files.pretty(payload).decode()}")
     if not agreed:
-        files.say("Send it? It may become public. [y/N]")
+        say("Send it? It may become public. [y/N]")
         agreed = sys.stdin.readline().strip().lower() in ("y", "yes")
-    files.say(f"Result: {submit.send(site, payload)}" if agreed else "Not submitted.")
+    say(f"Result: {submit.send(site, payload)}" if agreed else "Not submitted.")

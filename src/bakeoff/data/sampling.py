@@ -7,10 +7,11 @@ from collections.abc import Sequence
 import msgspec
 
 from bakeoff.config import Background, Params, Task
+from bakeoff.console import say
 from bakeoff.data import background, examples, hub
 from bakeoff.data.survey import Survey, cells, survey
 from bakeoff.errors import ConfigError
-from bakeoff.files import say, sha256
+from bakeoff.files import sha256
 from bakeoff.records import Example, Sample, TaskInfo
 
 MAX_TOTAL_WORDS = 100_000_000
@@ -65,7 +66,7 @@ def _draw_task(task: Task, size: int, seed: int) -> tuple[list[Example], TaskInf
     chosen = []
     for number, (*raw, _, _, present) in cells(task, path):
         if number in numbers:
-            key, gold = found.rows[number]
+            key, gold, _ = found.rows[number]
             baseline = spellings.get(examples.canonical(present), -1) if task.baseline else None
             chosen.append(examples.build(task, examples.tidy(task, raw), key, seed, gold, baseline))
     chosen.sort(key=lambda example: sha256(f"{seed}:execution:{example.id}"))
@@ -90,7 +91,7 @@ def _choose(task: Task, found: Survey, size: int, seed: int) -> set[int]:
         return set(heapq.nsmallest(size, found.rows, key=rank))
     check_balance(task, size)
     classes: list[list[int]] = [[] for _ in task.labels]
-    for number, (_, gold) in found.rows.items():
+    for number, (_, gold, _) in found.rows.items():
         classes[gold].append(number)
     if size > (most := min(map(len, classes)) * len(classes)):
         raise ConfigError(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bakeoff.config import Task
-from bakeoff.data import examples, tables
+from bakeoff.data import examples, split, tables
 from bakeoff.errors import DataError
 
 LISTED_ROWS = 50
@@ -17,7 +17,7 @@ LISTED_ROWS = 50
 class Survey:
     """The usable rows, without their text, so that a large table stays on disk."""
 
-    rows: dict[int, tuple[str, int]]  # row number: key, gold label
+    rows: dict[int, tuple[str, int, bytes]]  # row number: key, gold label, family
     left_out: dict[str, int]
 
 
@@ -30,7 +30,7 @@ def cells(task: Task, path: Path) -> Iterator[tuple[int, list[str]]]:
 def survey(task: Task, path: Path) -> Survey:
     spellings = examples.spellings(task)
     label_of = functools.cache(lambda cell: spellings.get(examples.canonical(cell)))
-    rows: dict[int, tuple[str, int]] = {}
+    rows: dict[int, tuple[str, int, bytes]] = {}
     first_with_text: dict[str, int] = {}
     ids: set[str] = set()
     problems: dict[str, list[str]] = defaultdict(list)
@@ -49,7 +49,7 @@ def survey(task: Task, path: Path) -> Survey:
         elif task.max_chars and sum(map(len, texts)) > task.max_chars:
             left_out["too long"] += 1
         elif task.split:
-            rows[number] = (str(position), gold)
+            rows[number] = (str(position), gold, split.family(texts))
         elif (first := first_with_text.get(key := examples.content_key(inputs))) is not None:
             if rows[first][1] == gold:
                 left_out["repeated"] += 1
@@ -61,7 +61,7 @@ def survey(task: Task, path: Path) -> Survey:
             first_with_text[key] = number
             if task.id:
                 ids.add(key := own_id.strip())
-            rows[number] = (key, gold)
+            rows[number] = (key, gold, split.family(texts))
 
     for first, others in disputed.items():
         del rows[first]

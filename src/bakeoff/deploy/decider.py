@@ -9,7 +9,8 @@ from typing import Any, Self
 
 import msgspec
 
-from bakeoff import files
+from bakeoff import environment
+from bakeoff.console import say
 from bakeoff.data import background, examples
 from bakeoff.deploy import winner
 from bakeoff.errors import DataError, SetupError, TooLong
@@ -28,7 +29,7 @@ class Decider:
     """Use it in a `with` block, or call `close`. One thread at a time."""
 
     def __init__(self, path: str | Path) -> None:
-        files.load_environment()
+        environment.load()
         self.winner = won = winner.load(Path(path))
         self.columns = examples.input_columns(won.task)
         self._checked_at = -math.inf
@@ -68,7 +69,7 @@ class Decider:
             answer = self._asker.ask(example.question, item.state, example.seed)
             self._loaded_window().check_answer(self._asker, item, answer)
         except TooLong:
-            files.say(f"A text is too long for the model; {dialect(won.identity.server).window}.")
+            say(f"A text is too long for the model; {dialect(won.identity.server).window}.")
             return self._failed("too_long")
         return self._typed(example.question, answer) if answer.ok else self._failed(answer.error)
 

@@ -42,7 +42,7 @@ def winner(results: Results, task: str | None, model: str | None, readout: str |
         settings = replace(settings, gguf=str(files.user_path(settings.gguf)))
     fitted = cell.calibrated
     helps = fitted and cell.nll is not None and fitted.nll < cell.nll
-    own = [row for row in results.rows if row.candidate == key[:2] and row.attempts]
+    own = [row for row in results.rows if row.candidate == cell.candidate and row.attempts]
     draft = Winner(
         verdict=status,
         accuracy=cell.accuracy,
@@ -81,11 +81,11 @@ def _choose(
     cells = [
         cell
         for cell in summary.cells
-        if (cell.task, (cell.model, cell.readout)) == (task, wanted[0])
+        if (cell.task, cell.candidate) == (task, wanted[0])
         and (cell.cache_policy, cell.seed, cell.trial)
         == (verdict.cache_policy, verdict.seed, verdict.trial)
     ]
-    chosen = wanted[0] == (verdict.model, verdict.readout)
+    chosen = wanted[0][:2] == (verdict.model, verdict.readout)
     return min(
         cells, key=lambda cell: cell.background_words
     ), verdict.status if chosen else "not chosen"

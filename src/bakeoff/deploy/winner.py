@@ -9,11 +9,13 @@ from bakeoff.data import examples
 from bakeoff.errors import DataError
 from bakeoff.measure.ask import SMOKE_STATE, Method
 from bakeoff.probabilities import Calibration
-from bakeoff.records import FORMAT_VERSION, Checks, Identity, Record, check_format
+from bakeoff.records import Checks, Identity, Record, check_format
+
+VERSION = 1
 
 
 class Winner(Record, frozen=True, kw_only=True):
-    format_version: int = FORMAT_VERSION
+    format_version: int = VERSION
     verdict: str
     accuracy: float
     task: Task
@@ -40,7 +42,7 @@ class Winner(Record, frozen=True, kw_only=True):
 def load(path: Path) -> Winner:
     if "format_version" not in (raw := files.read_json(path, dict[str, Any])):
         raise DataError(f"{path} was not written by `bakeoff export`.")
-    check_format(raw["format_version"], path)
+    check_format(raw["format_version"], path, VERSION)
     winner = files.read_json(path, Winner)
     if winner.prompt_hash != winner.rendered_prompt_hash():
         raise DataError(

@@ -135,7 +135,7 @@ class Work:
         job = self.job
         return [
             Row(
-                **msgspec.structs.asdict(answer),
+                **{k: v for k, v in msgspec.structs.asdict(answer).items() if k != "embedding"},
                 model=job.model.name,
                 readout=self._readout,
                 cache_policy=job.policy,

@@ -12,11 +12,13 @@ from typing import BinaryIO, TypeVar
 import msgspec
 
 from bakeoff import files
+from bakeoff.console import say
 from bakeoff.errors import DataError
 from bakeoff.measure import locks
-from bakeoff.records import FORMAT_VERSION, check_format
+from bakeoff.records import check_format
 
 T = TypeVar("T")
+VERSION = 1
 
 
 class _Header(msgspec.Struct):
@@ -89,7 +91,7 @@ class Journal:
             _read_header(self._path, first)
             for number, text in enumerate(file, 2):
                 if not text.endswith(b"\n"):
-                    files.say(f"Mended {self._path}: dropped its torn last line, line {number}.")
+                    say(f"Mended {self._path}: dropped its torn last line, line {number}.")
                     self._file.truncate(end)
                     break
                 try:
@@ -115,7 +117,7 @@ def opened(model: str) -> Iterator[Journal]:
 def _create(path: Path) -> None:
     if not path.is_file():
         with files.replacing(path) as scratch, scratch.open("wb", buffering=0) as file:
-            file.write(msgspec.json.encode(_Header(FORMAT_VERSION, secrets.token_hex(8))) + b"\n")
+            file.write(msgspec.json.encode(_Header(VERSION, secrets.token_hex(8))) + b"\n")
             os.fsync(file.fileno())
 
 
@@ -126,7 +128,7 @@ def _read_header(path: Path, text: bytes) -> _Header:
         raise DataError(
             f"{path} is damaged at line 1; restore it, or delete it to measure afresh."
         ) from None
-    check_format(header.format_version, path)
+    check_format(header.format_version, path, VERSION)
     return header
 
 

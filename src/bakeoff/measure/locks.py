@@ -9,6 +9,7 @@ from pathlib import Path
 import filelock
 
 from bakeoff import files
+from bakeoff.console import say
 from bakeoff.measure import interrupt
 
 
@@ -40,7 +41,7 @@ def _turn(path: Path, what: str, doing: str) -> Iterator[None]:
             interrupt.check()
             with suppress(OSError):
                 if (holder := note.read_text(encoding="utf-8")) != told:
-                    files.say(f"Waiting for {what}, which is held by {(told := holder)}.")
+                    say(f"Waiting for {what}, which is held by {(told := holder)}.")
     try:
         files.write(note, f"process {os.getpid()}, {doing} in the project {files.root().name}")
         yield

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from bakeoff import files
+from bakeoff.console import say
 from bakeoff.errors import BakeoffError, ConfigError
-from bakeoff.files import say
 from bakeoff.measure import interrupt
 from bakeoff.measure.job import Job
 from bakeoff.pipeline import jobs, layout, probe, publish

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bakeoff.console import say
 from bakeoff.errors import BakeoffError, DataError, SetupError, Stopped, explain
-from bakeoff.files import say
 from bakeoff.measure import interrupt, journal, machine
 from bakeoff.measure.job import Job, Work
 from bakeoff.measure.sighting import Sighting, sight

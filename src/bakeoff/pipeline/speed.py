@@ -1,6 +1,7 @@
 """The speed stage."""
 
 from bakeoff import files
+from bakeoff.console import say
 from bakeoff.errors import ServerFault
 from bakeoff.measure import interrupt, journal
 from bakeoff.measure.sighting import sight
@@ -29,7 +30,7 @@ def stage(plan: Plan) -> None:
             raise ServerFault(
                 f"The speed test of {name} has no score: {failure} A rerun resumes it."
             )
-        files.say(live.score_line(document))
+        say(live.score_line(document))
         if layout.under_dvc():
             layout.check_params()
             layout.check_unchanged("model", name, probe.of_model(plan.models[name], seen))

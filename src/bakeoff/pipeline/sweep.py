@@ -11,7 +11,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import DictConfig
 
-from bakeoff import files
+from bakeoff import environment
 from bakeoff.errors import ServerFault
 from bakeoff.measure.job import Job
 from bakeoff.pipeline import jobs
@@ -39,7 +39,7 @@ def launch(
 
 
 def _work(batches: list[list[Job]], nonce: str, _: DictConfig) -> list[Outcome]:
-    files.load_environment()
+    environment.load()
     return jobs.perform_in_turn(batches[HydraConfig.get().job.num], nonce)
 
 

@@ -10,12 +10,13 @@ import yaml
 
 from bakeoff import catalog, files
 from bakeoff.catalog import CONF, PARAMS
-from bakeoff.config import Params, check_name
+from bakeoff.config import Params, check_name, is_list
+from bakeoff.console import say
 from bakeoff.errors import ConfigError, unknown
 from bakeoff.pipeline import plan
 from bakeoff.records import now
 
-_LISTS = {field.name for field in msgspec.structs.fields(Params) if str(field.type).count("list[")}
+_LISTS = {field.name for field in msgspec.structs.fields(Params) if is_list(field.type)}
 
 
 def parse_settings(arguments: Iterable[str]) -> dict[str, Any]:
@@ -63,11 +64,11 @@ def save(changes: Mapping[str, Any], preset: str | None = None) -> None:
     before = _flatten(catalog.read_yaml(PARAMS, as_text=False)) if _readable() else {}
     for key, value in _flatten(yaml.safe_load(text.getvalue())).items():
         if before.get(key) != value:
-            files.say(f"  {key}: {_inline([before.get(key)])[1:-1]} -> {_inline([value])[1:-1]}")
+            say(f"  {key}: {_inline([before.get(key)])[1:-1]} -> {_inline([value])[1:-1]}")
     if preset and text.getvalue().encode() != PARAMS.read_bytes():
         backup = files.state_dir() / "params" / f"{now()[:23].replace(':', '')}.yaml"
         files.write(backup, PARAMS.read_bytes())
-        files.say(f"The earlier params.yaml is kept as {backup}.")
+        say(f"The earlier params.yaml is kept as {backup}.")
     files.write(PARAMS, text.getvalue())
 
 
@@ -82,7 +83,7 @@ def new_file(group: str, name: str, *, replace: bool) -> Path:
 def write_file(path: Path, values: Mapping[str, Any]) -> None:
     text = yaml.safe_dump(dict(values), sort_keys=False, allow_unicode=True, width=1000)
     files.write(path, text)
-    files.say(f"Wrote {path}.")
+    say(f"Wrote {path}.")
 
 
 def _base(preset: str | None) -> Path:

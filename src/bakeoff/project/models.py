@@ -8,6 +8,7 @@ import msgspec
 
 from bakeoff import catalog, files
 from bakeoff.config import KEY_ENV, Pin
+from bakeoff.console import say
 from bakeoff.data import hub
 from bakeoff.errors import ConfigError, DataError, ServerFault, SetupError
 from bakeoff.project import dial
@@ -36,7 +37,7 @@ def served(
         except ServerFault as fault:
             if not (server and wanted):
                 raise SetupError(f"{fault} Start the server, or give --server and --id.") from None
-            files.say(f"{fault} The id could not be checked.")
+            say(f"{fault} The id could not be checked.")
             on_offer = [wanted]
     if not (found := next((name for name in on_offer if same_id(name, wanted or "")), None)):
         problem = f"does not offer '{wanted}'" if wanted else "needs --id"
@@ -70,6 +71,6 @@ def add(path: Path, values: dict[str, Any]) -> None:
     changes = {"models": list(dict.fromkeys([*current["models"], name]))}
     if set(current["models"]) <= set(starter):
         changes = {"models": [name], "speed_models": []}
-        files.say("Your first model replaces the starter's models and their speed test.")
+        say("Your first model replaces the starter's models and their speed test.")
     dial.write_file(path, values)
     dial.save(changes)

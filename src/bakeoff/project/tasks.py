@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
-from bakeoff import catalog, files
+from bakeoff import catalog
 from bakeoff.config import MAX_OPTIONS, Task, parse
+from bakeoff.console import say
 from bakeoff.data import examples, hub, tables
 from bakeoff.data.survey import survey
 from bakeoff.errors import ConfigError, DataError
@@ -41,25 +42,23 @@ def add(path: Path, given: dict[str, Any]) -> None:
     task = parse(Task, values | {"name": path.stem}, "the task")
 
     found = survey(task, table)
-    counts = Counter(gold for _, gold in found.rows.values())
+    counts = Counter(gold for _, gold, _ in found.rows.values())
     classes = ", ".join(f"{label} {counts[index]:,}" for index, label in enumerate(task.labels))
-    files.say(f"{task.name}: a {task.type} task of {len(found.rows):,} rows ({classes}).")
+    say(f"{task.name}: a {task.type} task of {len(found.rows):,} rows ({classes}).")
     for cause, count in found.left_out.items():
-        files.say(f"Left out, {cause}: {count:,}.")
+        say(f"Left out, {cause}: {count:,}.")
 
     current = catalog.read_yaml(catalog.PARAMS)
     others = [name for name in current["tasks"] if name != task.name]
     real = [name for name in others if not catalog.task(name).demo]
     changes: dict[str, Any] = {"tasks": [*real, task.name]}
     if real != others:
-        files.say("Your task replaces the starter's: demonstration data stays out of your verdict.")
+        say("Your task replaces the starter's: demonstration data stays out of your verdict.")
         changes |= {} if real else OWN_SETTINGS
     rows = min(len(found.rows), (current | changes)["samples_per_task"])
     gap = stats.smallest_gap(rows, DISAGREEMENT * rows, stats.ALPHA / 2)
     reach = f"a gap of about {gap * 100:.0f} points" if gap else "no gap"
-    files.say(
-        f"{rows:,} rows can settle {reach} between two models that differ on a fifth of rows."
-    )
+    say(f"{rows:,} rows can settle {reach} between two models that differ on a fifth of rows.")
     dial.write_file(path, values)
     dial.save(changes)
 

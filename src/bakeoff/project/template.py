@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from bakeoff import codehash, files
+from bakeoff.console import say
 from bakeoff.errors import ConfigError
 
 PARTS = ("dvc.yaml", "params.yaml", "conf", "examples", "stages", ".dvc/config")
@@ -39,12 +40,12 @@ def create(folder: Path) -> None:
         if not (path := folder / where / ".gitignore").exists():
             files.write(path, "".join(f"{pattern}\n" for pattern in patterns))
         elif lacking := [p for p in patterns if p not in files.read_text(path).split()]:
-            files.say(f"Add these lines to {path}: {' '.join(lacking)}")
+            say(f"Add these lines to {path}: {' '.join(lacking)}")
     settle_git(folder)
     if kept:
         more = f" and {len(kept) - 5} more" if len(kept) > 5 else ""
-        files.say(f"Left as they were: {', '.join(kept[:5])}{more}.")
-    files.say(f"Made a bakeoff project in {folder.resolve()}.")
+        say(f"Left as they were: {', '.join(kept[:5])}{more}.")
+    say(f"Made a bakeoff project in {folder.resolve()}.")
 
 
 def ensure() -> None:

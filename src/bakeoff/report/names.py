@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from bakeoff.scoring.summary import Key, Summary
+from bakeoff.records import Key
+from bakeoff.scoring.summary import Summary
 
 _AXES = {
     "cache_policy": "{}",

@@ -82,8 +82,7 @@ def _figures(summary: Summary, names: Names) -> dict[str, Any]:
                 number: standing
                 for standing in verdict.standings
                 for number, key in numbered
-                if (key.model, key.readout) == standing.candidate
-                and names.conditions(key) == conditions
+                if key.candidate == standing.candidate and names.conditions(key) == conditions
             }
             plot = (
                 charts.quality_and_time(standings, verdict.commonest_accuracy)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from bakeoff.records import Manifest, Setup, Warmup
+from bakeoff.records import Key, Manifest, Setup, Warmup
 from bakeoff.report.blocks import (
     UNKNOWN,
     Section,
@@ -16,7 +16,7 @@ from bakeoff.report.blocks import (
     table,
 )
 from bakeoff.report.names import Names
-from bakeoff.scoring.summary import CellScore, Key, Summary
+from bakeoff.scoring.summary import CellScore, Summary
 from bakeoff.speed.score import band, caveats
 
 Column = tuple[str, Callable[[Any], Any]]

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from bakeoff.records import Row
+from msgspec.structs import asdict, replace
+
+from bakeoff.records import Row, key_of
 from bakeoff.scoring import stats
-from bakeoff.scoring.cells import key_of
 from bakeoff.scoring.pairing import Sources, group
 from bakeoff.scoring.summary import BackgroundEffect
 
@@ -13,7 +14,7 @@ Pairs = list[tuple[Row, Row]]
 
 def effects(rows: Sequence[Row]) -> list[BackgroundEffect]:
     comparisons: list[Pairs] = []
-    for alike in group(rows, lambda row: row.cell._replace(background_words=0, task="")).values():
+    for alike in group(rows, lambda row: replace(key_of(row), background_words=0)).values():
         lengths = group(alike, lambda row: row.background_words)
         short = {(row.task, row.example_id): row for row in lengths.pop(min(lengths))}
         for words in sorted(lengths):
@@ -29,7 +30,7 @@ def _effect(pairs: Pairs, tests: int) -> BackgroundEffect:
     paired = stats.Paired.of(sources.average(changes), sources.weights)
     valid = [(before, after) for before, after in pairs if before.ok and after.ok]
     return BackgroundEffect(
-        **key_of(pairs[0][1]),
+        **asdict(key_of(pairs[0][1])),
         from_words=pairs[0][0].background_words,
         valid_pairs=len(valid),
         prediction_changed=sum(before.prediction != after.prediction for before, after in valid),

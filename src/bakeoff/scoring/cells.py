@@ -6,17 +6,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from msgspec.structs import asdict
 
-from bakeoff.records import Row
+from bakeoff.records import Row, key_of
 from bakeoff.scoring import calibration, metrics
 from bakeoff.scoring.stats import ALPHA, Floats, Ints, wilson
 from bakeoff.scoring.summary import Automation, CellScore, Fitted, Overall
 
 NEARLY_ALL = 0.9
-
-
-def key_of(row: Row) -> dict[str, Any]:
-    return {name: value for name, value in row.cell._asdict().items() if name != "task"}
 
 
 def overall(rows: Sequence[Row], cells: Sequence[CellScore]) -> Overall:
@@ -126,7 +123,7 @@ def _figures(rows: Sequence[Row]) -> dict[str, Any]:
     wall_ms, joules = _mean(row.wall_ms for row in rows), _mean(row.joules for row in rows)
     battery = _mean(row.on_battery for row in rows)
     days = sorted({row.measured_at[:10] for row in rows if row.measured_at})
-    return key_of(rows[0]) | {
+    return asdict(key_of(rows[0])) | {
         "total": total,
         "valid": valid,
         "correct": correct,

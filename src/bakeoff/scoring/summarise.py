@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from bakeoff.errors import DataError
-from bakeoff.records import Cell, Results
+from bakeoff.records import Key, Results
 from bakeoff.scoring import background, cells, contests
 from bakeoff.scoring.pairing import group
 from bakeoff.scoring.summary import CellScore, Rules, Summary
@@ -23,10 +23,10 @@ def summarise(results: Results) -> Summary:
         raise DataError("There are no results to score.")
     rules = msgspec.convert(manifest.config, Rules)
     by_cell = group(rows, lambda row: row.cell)
-    scores: dict[Cell, list[CellScore]] = defaultdict(list)
-    for cell, own in by_cell.items():
-        task_type = manifest.tasks[cell.task].type if cell.task in manifest.tasks else "choice"
-        scores[cell._replace(task="")].append(cells.score(own, task_type, rules.target_accuracy))
+    scores: dict[Key, list[CellScore]] = defaultdict(list)
+    for (key, task), own in by_cell.items():
+        task_type = manifest.tasks[task].type if task in manifest.tasks else "choice"
+        scores[key].append(cells.score(own, task_type, rules.target_accuracy))
     demo = {name for name, task in manifest.tasks.items() if task.demo}
     complete = not (manifest.partial or manifest.limit)
     sizes: dict[str | None, int] = {name: t.rows for name, t in manifest.tasks.items() if t.rows}
@@ -41,7 +41,7 @@ def summarise(results: Results) -> Summary:
         verdicts=verdicts,
         cells=[score for own in scores.values() for score in own],
         overall=[
-            cells.overall([row for s in own for row in by_cell[key._replace(task=s.task)]], own)
+            cells.overall([row for s in own for row in by_cell[key, s.task]], own)
             for key, own in scores.items()
         ],
         background_effects=background.effects(rows),

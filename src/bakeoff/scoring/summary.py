@@ -2,23 +2,9 @@
 
 from typing import Literal
 
-from bakeoff.records import FORMAT_VERSION, Candidate, Record
+from bakeoff.records import RESULTS_VERSION, Candidate, Key, Record
 
 Interval = tuple[float, float]
-
-
-class Key(Record, frozen=True, kw_only=True):
-    """The cell key, less the task."""
-
-    model: str
-    readout: str
-    cache_policy: str
-    background_words: int
-    target_position: str
-    concurrency: int
-    trial: int
-    seed: int | None
-    machine: str
 
 
 class Figures(Key, frozen=True, kw_only=True):
@@ -123,6 +109,7 @@ class BackgroundEffect(Key, frozen=True, kw_only=True):
 class Standing(Record, frozen=True, kw_only=True):
     model: str
     readout: str
+    variant: str | None = None
     accuracy: float
     interval: Interval
     p50_ms: float | None  # None across machines
@@ -136,7 +123,7 @@ class Standing(Record, frozen=True, kw_only=True):
 
     @property
     def candidate(self) -> Candidate:
-        return Candidate(self.model, self.readout)
+        return Candidate(self.model, self.readout, self.variant)
 
 
 class Verdict(Record, frozen=True, kw_only=True):
@@ -144,6 +131,7 @@ class Verdict(Record, frozen=True, kw_only=True):
     status: Literal["proven", "undecided", "none"]
     model: str | None = None  # the best guess, when undecided
     readout: str | None = None
+    variant: str | None = None
     basis: Literal["quality and time", "quality"] = "quality"
     reason: Literal[
         "baseline", "min_accuracy", "max_p95_ms", "unpaired", "incomplete", "rows", "timing", None
@@ -166,7 +154,14 @@ class Verdict(Record, frozen=True, kw_only=True):
 
     @property
     def chosen(self) -> Standing | None:
-        return next((s for s in self.standings if s.candidate == (self.model, self.readout)), None)
+        return next(
+            (
+                s
+                for s in self.standings
+                if s.candidate == Candidate(self.model or "", self.readout or "", self.variant)
+            ),
+            None,
+        )
 
 
 class Rules(Record, frozen=True, kw_only=True):
@@ -179,7 +174,7 @@ class Rules(Record, frozen=True, kw_only=True):
 
 
 class Summary(Record, frozen=True, kw_only=True):
-    format_version: int = FORMAT_VERSION
+    format_version: int = RESULTS_VERSION
     partial: bool
     notice: str | None  # what anyone who reads these figures must know about the data
     rules: Rules

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from bakeoff import codehash, files
 from bakeoff.config import Checkpoint, Model, Pin
+from bakeoff.console import say
 from bakeoff.data import hub
 from bakeoff.errors import DataError
 
@@ -48,7 +49,7 @@ def verified(model: Model) -> Path:
 def _convert(checkpoint: Checkpoint, path: Path, checksum: Path) -> None:
     from bakeoff.servers.convert import convert
 
-    files.say(f"Fetching {checkpoint.repo} and converting it to {checkpoint.quantization}.")
+    say(f"Fetching {checkpoint.repo} and converting it to {checkpoint.quantization}.")
     sources = {pin.path: hub.fetch(pin, "model") for pin in checkpoint.pins()}
     with files.replacing(path) as scratch:
         convert(sources, checkpoint.repo.split("/")[-1], checkpoint.quantization, scratch)

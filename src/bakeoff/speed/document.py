@@ -9,7 +9,7 @@ from typing import Any
 
 from bakeoff.config import Model
 from bakeoff.measure import machine
-from bakeoff.records import FORMAT_VERSION, Identity
+from bakeoff.records import Identity
 from bakeoff.servers import engine
 from bakeoff.servers.dialects import dialect
 from bakeoff.speed import score
@@ -68,7 +68,7 @@ def build(
         "results": results,
         "results_summary": score.summary(rates) if len(rates) == len(score.SCENARIOS) else None,
         "bakeoff": {
-            "format_version": FORMAT_VERSION,
+            "format_version": score.DOCUMENT_VERSION,
             "model": model.name,
             "machine": machine.name(model),
             "estimate": quick,

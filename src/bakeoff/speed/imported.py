@@ -8,7 +8,7 @@ import msgspec
 
 from bakeoff import files
 from bakeoff.errors import DataError
-from bakeoff.records import FORMAT_VERSION, check_format
+from bakeoff.records import check_format
 from bakeoff.speed import score
 
 Rate = Annotated[float, msgspec.Meta(gt=0, lt=1e12)]
@@ -53,7 +53,7 @@ def read(path: Path) -> Entry:
     else:
         raise DataError(f"{path} holds no speed result in JSON (`-o json` writes one): {problem}.")
     own = document.bakeoff
-    check_format(own.get("format_version", FORMAT_VERSION), path)
+    check_format(own.get("format_version", score.DOCUMENT_VERSION), path, score.DOCUMENT_VERSION)
     if sorted(result.name for result in document.results) != sorted(
         map(score.name, score.SCENARIOS)
     ):

@@ -3,7 +3,7 @@
 import sys
 from statistics import fmean
 
-from bakeoff.files import say
+from bakeoff.console import say
 from bakeoff.speed import quick, score
 from bakeoff.speed.document import Document
 from bakeoff.speed.score import Timing

@@ -11,6 +11,7 @@ SCENARIOS = (
     (1024, 16), (4096, 256), (2048, 256), (2048, 768), (1024, 1024),
     (1280, 3072), (384, 1152), (64, 1024), (16, 1536),
 )  # fmt: skip
+DOCUMENT_VERSION = 1
 WARM_UP = (1024, 16)
 WINDOW = max(map(sum, SCENARIOS))
 BANDS = ((1000, "excellent"), (250, "acceptable to good"), (100, "poor"), (0, "very poor"))

@@ -8,7 +8,7 @@ import msgspec
 
 from bakeoff import files
 from bakeoff.errors import DataError
-from bakeoff.records import Manifest, Results, Row, Warmup, check_format
+from bakeoff.records import RESULTS_VERSION, Manifest, Results, Row, Warmup, check_format
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ def raw_manifest(folder: Path) -> dict[str, Any]:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    check_format(raw_manifest(folder).get("format_version"), folder)
+    check_format(raw_manifest(folder).get("format_version"), folder, RESULTS_VERSION)
     return files.read_json(folder / "manifest.json", Manifest)
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from bakeoff import files
 from bakeoff.errors import DataError
-from bakeoff.records import Cell, Manifest, Results, Row, Setup, TaskInfo
+from bakeoff.records import Key, Manifest, Results, Row, Setup, TaskInfo
 from bakeoff.store import folder, localjev
 
 JUDGING = ("margin", "min_accuracy", "max_p95_ms", "target_accuracy")
@@ -26,7 +26,7 @@ def merge(parts: Sequence[Results]) -> Results:
     parts = _tell_apart(parts)
     manifests = [part.manifest for part in parts]
     tasks = _tasks(manifests)
-    rows: dict[tuple[Cell, str], Row] = {}
+    rows: dict[tuple[tuple[Key, str], str], Row] = {}
     facts: dict[Any, Any] = {}
     for row in (row for part in parts for row in part.rows):
         where = (row.task, row.example_id, row.background_words, row.target_position, row.seed)
