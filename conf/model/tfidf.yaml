@@ -1,0 +1,2 @@
+server: embedded
+tfidf: true

@@ -1,0 +1,48 @@
+"""The files of an ONNX encoder, and what it is. Nothing here loads it."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from bakeoff import files
+from bakeoff.config import Model, Onnx, Pin
+from bakeoff.data import hub
+from bakeoff.errors import ConfigError
+from bakeoff.records import Identity
+
+
+def identity(model: Model) -> Identity:
+    onnx = settings(model)
+    return Identity(
+        server="onnx",
+        id=onnx.model.repo if isinstance(onnx.model, Pin) else Path(onnx.model).name,
+        server_version=version("onnxruntime"),
+        weights=files.digest(_fingerprint(onnx.model), _fingerprint(onnx.tokenizer)),
+        sees_swaps=True,
+        settings={"window": onnx.window, "pooling": onnx.pooling},
+    )
+
+
+def fetch(model: Model) -> tuple[Path, Path]:
+    """The graph and the tokenizer, downloaded if need be, with their SHA-256 checked."""
+    onnx = settings(model)
+    return _verified(onnx.model), _verified(onnx.tokenizer)
+
+
+def settings(model: Model) -> Onnx:
+    if not model.onnx:
+        raise ConfigError(f"{model.name} is no encoder; its file needs `onnx`.")
+    return model.onnx
+
+
+def _verified(file: str | Pin) -> Path:
+    return hub.fetch(file, "model") if isinstance(file, Pin) else hub.locate(file)
+
+
+def _fingerprint(file: str | Pin) -> str:
+    """A local file is read only when its size or time has changed."""
+    if isinstance(file, Pin):
+        return file.sha256
+    path = hub.locate(file)
+    stat = path.stat()
+    stamp = (str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    return files.memo(stamp, lambda: files.file_sha256(path))
