@@ -1,0 +1,111 @@
+"""CSV and TSV."""
+
+import csv
+import itertools
+import statistics
+from collections.abc import Iterator
+
+from bakeoff.data.tables import header, quoting
+from bakeoff.data.tables.base import MAX_COLUMNS, Reader, Request, Row, Table
+from bakeoff.data.tables.lines import Lines
+
+SAMPLE_CHARS = 2**20
+
+
+def opened(request: Request) -> Reader:
+    path = request.path
+    with path.open(encoding=request.encoding, newline="") as file:
+        start = _start(Lines(path, file, ","))
+        # The separator is the one under which the wanted columns appear.
+        delimiters = ",;\t|" if path.suffix.lower() == ".csv" else "\t,;|"
+        samples = {each: _sample(start, each) for each in delimiters}
+        found = {
+            each: header.find([row for _, row in sample], request.columns)
+            for each, sample in samples.items()
+        }
+        delimiter = max(
+            delimiters,
+            key=lambda each: (found[each].fit, found[each].headerless and _even(samples[each])),
+        )
+        sample, best = [row for _, row in samples[delimiter]], found[delimiter]
+        names, positions, optional = header.settle(request, sample, best)
+        skipped = best.at + (not best.headerless)
+        above = samples[delimiter][skipped - 1][0] if skipped else 0
+
+        def below() -> Lines:
+            lines = Lines(path, file, delimiter)
+            for _ in itertools.islice(lines, above):
+                pass
+            return lines
+
+        if delimiter == "\t":
+            all_quoted = above and start[above - 1].startswith('"')
+            quotes = quoting.Quotes.QUOTES if all_quoted else quoting.judge(below(), len(names))
+            records = quoting.tab_records(below(), len(names), quotes)
+        else:
+            records = quoting.records(below(), sample[skipped:])
+        usual = statistics.mode([len(row) for row in sample[skipped:] if row] or [0])
+        rows = _fitted(records, names, positions, delimiter, usual, best.headerless)
+        yield Table(names, positions, optional, rows, best.headerless)
+
+
+def _start(lines: Lines) -> list[str]:
+    start: list[str] = []
+    size = 0
+    for _, line in itertools.islice(lines, 4 * header.SEARCH_ROWS):
+        start.append(line)
+        if (size := size + len(line)) > SAMPLE_CHARS:
+            break
+    return start
+
+
+def _sample(start: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
+    """The first rows, read leniently, each with the number of its last line."""
+    reader = csv.reader(start, delimiter=delimiter, skipinitialspace=True)
+    try:
+        return [(reader.line_num, row[:MAX_COLUMNS]) for row in reader]
+    except csv.Error:
+        return []
+
+
+def _even(sample: list[tuple[int, list[str]]]) -> float:
+    """The share of rows that have the commonest number of cells."""
+    widths = [len(row) for _, row in sample if row]
+    return widths.count(statistics.mode(widths)) / len(widths)
+
+
+def _fitted(
+    records: Iterator[Row],
+    names: list[str],
+    positions: list[int],
+    delimiter: str,
+    usual: int,
+    headerless: bool,
+) -> Iterator[Row]:
+    """Give every row the header's width, and say where that is not what it had."""
+    full, named = len(names), header.named_width(names, positions)
+    repeated = None if headerless else header.repeats(names)
+    for number, cells, problem in records:
+        if cells == repeated or not "".join(cells).strip():
+            continue
+        if len(cells) > named:
+            # Text that spills into an unwanted column pushes that column's empty cell out.
+            pushed = len(cells) > max(full, usual) and named - 1 not in positions
+            if "".join(cells[named - 1 if pushed else named :]).strip():
+                problem = problem or _spilt(number, cells, named, headerless)
+            if len(cells) > full:
+                last = delimiter.join(cells[full - 1 :]) if problem else cells[full - 1]
+                cells = [*cells[: full - 1], last]
+        if len(cells) < full:
+            cells += [""] * (full - len(cells))
+        yield number, cells, problem
+
+
+def _spilt(number: int, cells: list[str], named: int, headerless: bool) -> str:
+    above = "a first row" if headerless else "a header"
+    fix = "put double quotes around text that contains the separator, or name the other columns"
+    if any(cell.lstrip().startswith("'") for cell in cells[:named]) and any(
+        cell.rstrip().endswith("'") for cell in cells[1:]
+    ):
+        fix = f"{header.ONLY_DOUBLE_QUOTES}, so put double quotes in their place"
+    return f"line {number}: {len(cells)} cells under {above} of {named}; {fix}"

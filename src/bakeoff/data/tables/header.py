@@ -1,0 +1,119 @@
+"""Find a table's header, and the wanted columns in it."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bakeoff.data.tables.base import Request, fold
+from bakeoff.errors import DataError
+
+SEARCH_ROWS = 50
+ONLY_DOUBLE_QUOTES = "only double quotes count as quotes, and single ones are text"
+_NUMBER = re.compile(r"[1-9][0-9]{0,5}")
+_UNNAMED = re.compile(r"\s*(Unnamed: \d+)?\s*")  # as pandas saves a column without a name
+
+
+class Found(NamedTuple):
+    fit: tuple[int, bool]  # the wanted columns that it has, and whether it has several columns
+    at: int  # which of the rows
+    headerless: bool = False  # then that row is the first of the data
+
+
+def find(rows: Sequence[Sequence[str]], columns: Sequence[str]) -> Found:
+    """The best of the first rows to serve as the header."""
+    names = {fold(column) for column in columns if not _NUMBER.fullmatch(column)}
+    numbers = {column for column in columns if _NUMBER.fullmatch(column)}
+    best = Found((0, False), 0)
+    for at, row in enumerate(rows[:SEARCH_ROWS]):
+        cells = {fold(cell) for cell in row} - {""}
+        if not cells:
+            continue
+        there = sum(number in cells or int(number) <= len(row) for number in numbers)
+        fit = (len(names & cells) + there, len(cells) > 1)
+        if not names:
+            return Found(fit, at, headerless=not _names_by_number(row, numbers))
+        if fit > best.fit:
+            best = Found(fit, at)
+        if names <= cells:
+            break
+    return best
+
+
+def _names_by_number(row: Sequence[str], numbers: set[str]) -> bool:
+    """Whether this is a header such as `0,1`, which a data frame without names is saved with."""
+    cells = [cell.strip() for cell in row if cell.strip()]
+    counts_up = len(cells) > 1 and cells == [str(n) for n in range(len(cells))]
+    return counts_up or (all(map(str.isdecimal, cells)) and numbers <= set(cells))
+
+
+def locate(request: Request, header: Sequence[str]) -> tuple[list[int], dict[str, int]]:
+    """The positions of the wanted columns, and of those optional ones that are there."""
+    folded = [fold(name) for name in header]
+
+    def matches(column: str) -> list[int]:
+        named = [position for position, name in enumerate(folded) if name == fold(column)]
+        if not named and _NUMBER.fullmatch(column) and int(column) <= len(header):
+            return [int(column) - 1]
+        return named
+
+    for column in request.columns:
+        if len(found := matches(column)) != 1:
+            problem = f"{len(found)} columns named" if found else "no column"
+            names = ", ".join(repr(name.strip()[:40]) for name in header[:30] if name.strip())
+            raise DataError(
+                f"{request.path} has {problem} '{column}'; found {names or 'no columns'}."
+            )
+    optional = {name: found[0] for name in request.optional if len(found := matches(name)) == 1}
+    return [matches(column)[0] for column in request.columns], optional
+
+
+def hint(request: Request, header: Sequence[str], below: Sequence[Sequence[str]]) -> str:
+    """Why a row of a file may lack the wanted names."""
+    names = {fold(name) for name in header} - {""}
+    wanted = {fold(column) for column in request.columns if not _NUMBER.fullmatch(column)}
+    if any(f"'{name}'" in names for name in wanted):
+        return f" Note that {ONLY_DOUBLE_QUOTES}."
+    if not names or not wanted or wanted & names:
+        return ""
+    by_number = "give the columns by number, from 1, such as 2 for the second"
+    for row in below:
+        if any(name.strip() and name == cell for name, cell in zip(header, row, strict=False)):
+            return f" That row looks like data, so the header is missing: add one, or {by_number}."
+    return f" If the header is missing, add one, or {by_number}."
+
+
+def named_width(header: Sequence[str], positions: Sequence[int]) -> int:
+    """The number of columns, less those at the end that are neither named nor wanted."""
+    named = [position for position, name in enumerate(header) if not _UNNAMED.fullmatch(name)]
+    return max([*named, *positions]) + 1
+
+
+def spill_position(header: Sequence[str], positions: Sequence[int]) -> int | None:
+    """Where the rest of a text lies, if the table was made from a CSV file that had split it."""
+    width = named_width(header, positions)
+    return width if positions[0] == width - 1 and width < len(header) else None
+
+
+def spilt(where: str) -> str:
+    return (
+        f"{where}: the text seems to go on in the next column, which has no name; join the two, "
+        "or name that column"
+    )
+
+
+def settle(
+    request: Request, rows: Sequence[Sequence[str]], found: Found
+) -> tuple[list[str], list[int], dict[str, int]]:
+    """The header among a file's first rows, and what `locate` finds in it."""
+    header = list(rows[found.at]) if rows else []
+    if found.headerless:
+        header = [str(position + 1) for position in range(len(header))]
+    try:
+        return header, *locate(request, header)
+    except DataError as error:
+        raise DataError(f"{error}{hint(request, header, rows[found.at + 1 :])}") from None
+
+
+def repeats(header: list[str]) -> list[str] | None:
+    """The row that joining two files leaves in the middle. With one column it may be a text."""
+    return header if sum(bool(name.strip()) for name in header) > 1 else None
