@@ -138,15 +138,19 @@ def test_a_small_window_stops_the_test(speed, fast):
         speed("--quick")
 
 
+def streamed(server):
+    return [request for request in server.requests if request.get("stream")]
+
+
 def test_the_stage_resumes_by_scenario(starter, fast):
     starter.add_model("alpha", fast)
     starter.set(speed_models=["alpha"])
-    fast.script = lambda *_: Raw(503) if len(fast.requests) == 4 else None
+    fast.script = lambda *_: Raw(503) if len(streamed(fast)) == 4 else None
     with pytest.raises(ServerFault):
         stage.stage(plan.from_file())
     for _ in range(2):
         stage.stage(plan.from_file())
-    assert len(fast.requests) == len(quick.PROBES) + 2 + 1  # two warm-ups, one failure
+    assert len(streamed(fast)) == len(quick.PROBES) + 2 + 1  # two warm-ups, one failure
 
 
 def test_submission_needs_a_site_and_consent_and_is_tried_three_times(

@@ -1,5 +1,7 @@
 """What else the machine was doing while it was timed."""
 
+import functools
+import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,8 +9,10 @@ from urllib.parse import urlsplit
 
 import psutil
 
+from bakeoff.config import Model
 from bakeoff.measure import machine
 from bakeoff.servers import engine
+from bakeoff.servers.client import origin
 from bakeoff.servers.dialects import dialect
 from bakeoff.servers.serving import Served
 
@@ -25,6 +29,7 @@ _FORWARDERS = (
     "nginx",
     "caddy",
 )
+_found: dict[tuple[int, str | None], list[psutil.Process]] = {}
 
 
 @dataclass(frozen=True)
@@ -36,20 +41,23 @@ class Conditions:
 
 
 class Monitor:
-    def __init__(self, served: Served) -> None:
-        model = served.model
+    """Other load is unknown until a whole window has passed, since less is mostly noise."""
+
+    def __init__(self, model: Model | Served, pid: int | None = None) -> None:
+        """`pid` is the embedded engine's, if that runs the model. By default it is looked up."""
+        if isinstance(model, Served):
+            pid, model = model.pid, model.model
         self._local = not machine.is_remote(model)
-        self._servers = _server_processes(served) if self._local else []
-        gpu = engine.chosen_gpu(model.engine) if model.embedded else None
+        self._servers = _workers(model, pid) if self._local else []
+        gpu = engine.chosen_gpu(model.engine) if model.on_engine else None
         # Memory on a separate card is no part of the process's size.
-        self._sized = model.embedded and (gpu is None or gpu.maker == "apple")
+        self._sized = model.on_engine and (gpu is None or gpu.maker == "apple")
         # A server's children do its work, unless it is the program that started us.
-        lineage = [psutil.Process(), *psutil.Process().parents()]
-        self._parents = [server for server in self._servers if server not in lineage]
+        self._parents = [server for server in self._servers if server not in _lineage()]
         self._busy_from = max(0.5, 0.15 * (psutil.cpu_count() or 1))
         self._latest = Conditions(on_battery=self._on_battery(), memory_mb=self._memory_mb())
         self._before = self._cpu_seconds()
-        self._due = self._before[0] + WINDOW_S / 2
+        self._due = self._before[0] + WINDOW_S
 
     def read(self) -> Conditions:
         """The latest window's figures. Cheap enough to call after every decision."""
@@ -70,7 +78,8 @@ class Monitor:
         ours = {}
         try:
             family = [child for each in self._parents for child in each.children(recursive=True)]
-            for process in (psutil.Process(), *self._servers, *family):
+            engines = map(psutil.Process, engine.open_now())
+            for process in (psutil.Process(), *engines, *self._servers, *family):
                 used = process.cpu_times()
                 ours[process.pid] = used.user + used.system
         except psutil.NoSuchProcess:
@@ -92,23 +101,42 @@ class Monitor:
     def _memory_mb(self) -> float | None:
         with suppress(psutil.Error):
             if self._sized and self._servers:
-                family = [self._servers[0], *self._servers[0].children()]
+                family = [self._servers[0]]
+                if sys.platform == "win32":  # where a virtual environment's python is a launcher
+                    family += self._servers[0].children()
                 return round(sum(process.memory_info().rss for process in family) / 2**20)
         return None
 
 
-def _server_processes(served: Served) -> list[psutil.Process]:
-    """The processes behind the server's port; none if they cannot be told from other programs."""
-    if served.pid:
-        return [psutil.Process(served.pid)]
-    row = dialect(served.model.server.kind)
+@functools.cache
+def _lineage() -> list[psutil.Process]:
+    return [psutil.Process(), *psutil.Process().parents()]
+
+
+def _workers(model: Model, pid: int | None) -> list[psutil.Process]:
+    """The processes that do the model's work; none if they cannot be told from other programs."""
+    if model.on_engine:
+        pid = pid or next((n for n, each in engine.open_now().items() if each == model), None)
+        with suppress(psutil.NoSuchProcess):
+            return [psutil.Process(pid)] if pid else []
+        return []
+    if model.embedded:
+        return [psutil.Process()]
+    row = dialect(model.server.kind)
     if not row.chat:  # a bridge, whose model runs in a server that we know nothing of
         return []
-    port = urlsplit(served.client.url).port or 80
+    where = (urlsplit(origin(str(model.server.url))).port or 80, row.process)
+    # Finding them reads every process's sockets, which is too slow for each turn of a race.
+    if where not in _found or not all(process.is_running() for process in _found[where]):
+        _found[where] = _listening(*where)
+    return _found[where]
+
+
+def _listening(port: int, name: str | None) -> list[psutil.Process]:
     named = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.name() == row.process:
+            if process.name() == name:
                 named.append(process)
             if any(
                 connection.status == psutil.CONN_LISTEN and connection.laddr[1:] == (port,)

@@ -52,7 +52,7 @@ def meter(model: Model) -> Meter:
     if machine.is_remote(model):
         return Meter({})
     sources: dict[str, Callable[[], Counter]] = {"apple": _apple, "rapl": _rapl}
-    gpu = engine.chosen_gpu(model.engine) if model.embedded else None
+    gpu = engine.chosen_gpu(model.engine) if model.on_engine else None
     if gpu or not model.embedded:  # an idle GPU's draw would pass for the cost of work on the CPU
         sources |= {"nvidia": _nvidia, "amd": _amd}
     counters = {}

@@ -12,9 +12,8 @@ from bakeoff.console import say
 from bakeoff.data import hub
 from bakeoff.errors import ConfigError, DataError, ServerFault, SetupError
 from bakeoff.project import dial
-from bakeoff.servers import identity, weights
+from bakeoff.servers import identity, keys, weights
 from bakeoff.servers.chat import same_id
-from bakeoff.servers.client import Client
 
 _HUB_FILE = re.compile(
     r"(?:hf://|(?:https://)?huggingface\.co/)?(\w[\w.-]*/[\w.-]+)[/:]"
@@ -30,7 +29,9 @@ def served(
     if not (url := url or defaults.get("url")):
         raise ConfigError("Give --url of a running server, or --gguf.")
     own_key = {"key_env": key_env} if key_env else {}
-    with Client(url, (defaults | own_key).get("key_env", KEY_ENV)) as client:
+    variable = (defaults | own_key).get("key_env", KEY_ENV)
+    claim = keys.claim(url, variable, named=bool(key_env))
+    with keys.among([claim]), identity.reach(url, variable, identity.Survey) as client:
         try:
             on_offer = list(identity.offered(client))
             server = server or identity.recognise(client)

@@ -1,42 +1,26 @@
-"""The one HTTP client. It sorts every failure into the server's or the set-up's."""
+"""The one HTTP client. Every failure leaves it as the server's or the set-up's."""
 
+import functools
 import ipaddress
 import json
 import os
-import re
-import socket
-import sys
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from bakeoff.config import KEY_ENV
-from bakeoff.errors import BakeoffError, ConfigError, Refused, ServerFault, SetupError, TooLong
+import httpx
 
-# httpx otherwise imports its own command line, which triples its start-up time.
-sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-import httpx  # noqa: E402
+from bakeoff.errors import BakeoffError, ConfigError, Refused, ServerFault
+from bakeoff.servers import faults
+from bakeoff.servers.faults import BACK_OFF_S as BACK_OFF_S
+from bakeoff.servers.faults import TimedOut as TimedOut
+from bakeoff.servers.wire import Wire
 
 MAX_REPLY_BYTES = 16 * 2**20
-BACK_OFF_S = (0.25, 0.5, 1.0)
-MAX_WAIT_S = 60
-CONNECT_TIMEOUT_S = 5
-_PASSING = {408, 409, 425, 429}
-_TOO_LONG = re.compile(
-    r"exceed_context|prefill_memory|too long|longer than|exceeds? .{0,40}(context|length)"
-    r"|(maximum|max|model's) (context|model len)|context (length|window|size).{0,40}(exceed|only)"
-    r"|greater than the context",
-    re.IGNORECASE,
-)
-
-
-class TimedOut(ServerFault):
-    pass
+_parsed = functools.lru_cache(maxsize=256)(httpx.URL)
 
 
 @dataclass(frozen=True)
@@ -50,8 +34,9 @@ def origin(url: str) -> str:
     """The server's root, however the user wrote its address."""
     try:
         parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
+        valid = parts.scheme in ("http", "https") and parts.port != 0
+        valid = valid and bool(_parsed(parts.geturl()).host)
+    except (ValueError, httpx.InvalidURL):
         valid = False
     if not valid or parts.username or parts.query:
         raise ConfigError(
@@ -89,48 +74,55 @@ def dig(value: Any, *path: str | int) -> Any:
 
 
 class Client:
-    """One connection to one server, for one thread.
+    """One connection to one server, for one thread. Redirects are never followed.
 
-    The key is sent only after this server has asked for one, because several servers may share
-    its variable. Redirects are never followed.
+    `key` is this server's own. The key in `key_env` is sent only once the server has asked for one,
+    and `permit`, which raises if the key may be another server's, has returned.
     """
 
-    def __init__(self, url: str, key_env: str = KEY_ENV, key: str | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        key_env: str = "",
+        key: str | None = None,
+        *,
+        permit: Callable[[], None] = lambda: None,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
         self.url = origin(url)
         self._key_env = key_env
         self._key = key or os.environ.get(key_env, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise ConfigError(f"{key_env} holds characters that a key cannot have.")
+        self._permit = permit
         self._headers = {"content-type": "application/json", "accept-encoding": "identity"}
         if key:
             self._authorize()
-        self._http = httpx.Client(
-            trust_env=not is_local(self.url), verify=self.url.startswith("https")
-        )
-        self._watchdog = _Watchdog()
+        self._given = transport
+        self._transport = transport or Wire(self.url, direct=is_local(self.url))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._watchdog.stop()
-        self._http.close()
+        self._transport.close()
+
+    @property
+    def sends_key(self) -> bool:
+        return "authorization" in self._headers
 
     def twin(self) -> "Client":
         """The same, for another thread."""
-        key = self._key if "authorization" in self._headers else None
-        return Client(self.url, self._key_env, key)
+        key = self._key if self.sends_key else None
+        return Client(self.url, self._key_env, key, permit=self._permit, transport=self._given)
 
     def get(self, path: str) -> dict[str, Any]:
         """A server that is there but busy, as while it loads a model, gets a few more tries."""
-        for wait_s in BACK_OFF_S:
-            try:
-                return self.send(path, None, timeout_s=30).body
-            except ServerFault as fault:
-                if fault.status in (None, 200):
-                    raise
-                time.sleep(max(wait_s, fault.wait_s))
-        return self.send(path, None, timeout_s=30).body
+        return faults.retrying(
+            lambda: self.send(path, None, timeout_s=30).body,
+            passing=lambda fault: fault.status not in (None, 200),
+            load_s=0,
+        )
 
     def peek(self, path: str) -> dict[str, Any]:
         """What a route says, or nothing where this server does not have it."""
@@ -176,111 +168,56 @@ class Client:
     def _open(
         self, path: str, content: bytes | None, timeout_s: float, headers: dict[str, str]
     ) -> Iterator[httpx.Response]:
-        self._watchdog.arm(timeout_s)
         try:
             response = self._start(path, content, timeout_s, headers)
             if response.status_code in (401, 403) and self._key:
                 response.close()
+                self._permit()
                 self._authorize()
                 response = self._start(path, content, timeout_s, headers)
-            try:
+            with closing(response):
                 if response.status_code != 200:
                     raise self._failure(response)
                 yield response
-                if self._watchdog.fired:
-                    raise httpx.ReadTimeout("")
-            finally:
-                response.close()
-        except (httpx.ConnectError, httpx.ConnectTimeout):
-            raise ServerFault(f"Nothing answers at {self.url}.") from None
-        except httpx.RequestError as error:
-            if self._watchdog.fired or isinstance(error, httpx.TimeoutException):
-                raise TimedOut(f"{self.url} took more than {timeout_s:g} s.") from None
+        except httpx.ConnectError:
+            raise faults.Unreachable(f"Nothing answers at {self.url}.") from None
+        except httpx.TimeoutException:
+            raise TimedOut(f"{self.url} took more than {timeout_s:g} s.") from None
+        except (httpx.RequestError, zlib.error):
             raise ServerFault(f"{self.url} broke off its reply.") from None
-        finally:
-            self._watchdog.disarm()
 
     def _start(
         self, path: str, content: bytes | None, timeout_s: float, headers: dict[str, str]
     ) -> httpx.Response:
-        limits = {"connect": CONNECT_TIMEOUT_S, "read": timeout_s, "write": timeout_s}
         request = httpx.Request(
             "GET" if content is None else "POST",
-            self.url + path,
+            _parsed(self.url + path),
             content=content,
             headers=self._headers | headers,
-            extensions={"timeout": limits, "trace": self._watchdog.trace},
+            extensions={"timeout": {"read": timeout_s}},
         )
-        return self._http.send(request, stream=True)
+        return self._transport.handle_request(request)
 
     def _chunks(self, response: httpx.Response) -> Iterator[bytes]:
-        size = 0
-        for chunk in response.iter_bytes():
-            if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+        """httpx would unpack a compressed chunk whole, however large it grew."""
+        assert isinstance(response.stream, httpx.SyncByteStream)
+        packed = response.headers.get("content-encoding") in ("gzip", "deflate")
+        unpacker = zlib.decompressobj(wbits=47) if packed else None  # 47: either header
+        room = MAX_REPLY_BYTES
+        for chunk in response.stream:
+            plain = unpacker.decompress(chunk, room + 1) if unpacker else chunk
+            if (room := room - len(plain)) < 0:
                 raise ServerFault(f"{self.url} sent more than {MAX_REPLY_BYTES >> 20} MiB.", 200)
-            yield chunk
+            yield plain
 
     def _raise_if_error(self, body: dict[str, Any]) -> None:
         if body.get("error") or body.get("object") == "error":
-            if _TOO_LONG.search(str(body)[:500]):
-                raise TooLong("the server refused it")
-            raise ServerFault(f"{self.url} sent an error under status 200.", 200)
+            raise faults.failure(self.url, 200, {}, self.redact(str(body)))
 
     def _failure(self, response: httpx.Response) -> BakeoffError:
-        status = response.status_code
-        if status in (401, 403):
+        if response.status_code in (401, 403):
             problem = "refused the key in" if self._key else "wants a key; set it in"
-            return SetupError(f"{self.url} {problem} {self._key_env} (environment or .env).")
-        if 300 <= status < 400:
-            return SetupError(f"{self.url} redirects elsewhere; set its final address as the url.")
-        if status in _PASSING or (status >= 500 and status != 501):
-            wait_s = _retry_after(response.headers)
-            return ServerFault(f"{self.url} answered with status {status}.", status, wait_s)
-        text = self.redact(b"".join(self._chunks(response)).decode(errors="replace"))[:500]
-        if status == 413 or _TOO_LONG.search(text):
-            return TooLong("the server refused it")
-        return Refused(f"{self.url} refused a request with status {status}.", status, text)
-
-
-def _retry_after(headers: httpx.Headers) -> float:
-    value = headers.get("retry-after", "")
-    for read in (
-        lambda: float(headers.get("retry-after-ms", "")) / 1000,
-        lambda: float(value),
-        lambda: parsedate_to_datetime(value).timestamp() - time.time(),
-    ):
-        with suppress(ValueError):
-            return float(min(MAX_WAIT_S, max(0, read())))  # type: ignore[no-untyped-call]
-    return 0
-
-
-class _Watchdog:
-    """Cuts the connection at a deadline. httpx times each read, so a trickle never ends."""
-
-    def __init__(self) -> None:
-        self.fired = False
-        self._deadline: float | None = None
-        self._socket: socket.socket | None = None
-        self._stopped = threading.Event()
-        threading.Thread(target=self._watch, daemon=True).start()
-
-    def arm(self, seconds: float) -> None:
-        self.fired = False
-        self._deadline = time.monotonic() + seconds
-
-    def disarm(self) -> None:
-        self._deadline = None
-
-    def stop(self) -> None:
-        self._stopped.set()
-
-    def trace(self, event: str, info: dict[str, Any]) -> None:
-        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
-            self._socket = info["return_value"].get_extra_info("socket")
-
-    def _watch(self) -> None:
-        while not self._stopped.wait(0.1):
-            if (deadline := self._deadline) and time.monotonic() > deadline and self._socket:
-                self.fired = True
-                with suppress(OSError):
-                    self._socket.shutdown(socket.SHUT_RDWR)
+            where = f"{problem} {self._key_env} (environment or .env)"
+            return faults.Locked(f"{self.url} {where if self._key_env else 'wants a key'}.")
+        text = self.redact(b"".join(self._chunks(response)).decode(errors="replace"))
+        return faults.failure(self.url, response.status_code, response.headers, text)

@@ -1,5 +1,6 @@
 """The embedded engine: llama.cpp's own server, in a child process that cannot outlive us."""
 
+import functools
 import json
 import os
 import secrets
@@ -23,11 +24,13 @@ from bakeoff.servers.client import Client
 # From 64 tokens on, the CPU's attention takes another path that rounds differently. An answer would
 # then depend on how much of its prompt was cached, and so on the request before it.
 REPEATABLE_MICRO_BATCH = 60
+_CACHE_BYTES_A_TOKEN = 200_000  # SmolLM2-1.7B's, which is more than most models need
 _MAKERS = {
     "nvidia": ("cuda", "nvidia"),
     "amd": ("rocm", "amd", "radeon"),
     "apple": ("mtl", "metal", "apple"),
 }
+_open: dict[int, Model] = {}
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Gpu:
     memory_gb: float
 
 
+@functools.cache
 def gpus() -> list[Gpu]:
     import xllamacpp
 
@@ -93,6 +97,24 @@ def identity(model: Model) -> Identity:
     )
 
 
+def open_now() -> dict[int, Model]:
+    """The models that this process has loaded, by the id of the process that serves each."""
+    return dict(_open)
+
+
+def fits_beside_others(model: Model) -> bool:
+    """Whether `model` can be loaded while the open engines stay loaded."""
+    others = [each for each in open_now().values() if each != model]
+    if not (model.on_engine and others):
+        return True
+    if any(chosen_gpu(each.engine) for each in (model, *others)):
+        return False
+    # Mapped weights count as available memory, although dropping them would slow their engine.
+    mapped = sum(weights.size(each) for each in others)
+    needed = weights.size(model) + model.engine.context * _CACHE_BYTES_A_TOKEN
+    return needed + mapped < 0.8 * psutil.virtual_memory().available
+
+
 @contextmanager
 def running(
     model: Model, slots: int = 1, *, policy: str = "bust-prefix", verbose: bool = False
@@ -126,6 +148,7 @@ def running(
         ) as child,
     ):
         assert child.stdin and child.stdout
+        _open[child.pid] = model
         try:
             with suppress(BrokenPipeError):  # a child that died at once is reported below
                 child.stdin.write(json.dumps(orders).encode() + b"\n")
@@ -137,4 +160,5 @@ def running(
             with Client(url, key=key) as client:
                 yield client, child.pid
         finally:
+            del _open[child.pid]
             child.kill()

@@ -1,27 +1,27 @@
-"""Ask a server what it is and what it serves. Nothing here sends an inference request."""
+"""Ask a server what it is and what it serves, and whether that is still so."""
 
+import functools
 import re
-from collections.abc import Callable
+import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from bakeoff import files
 from bakeoff.config import Model
 from bakeoff.errors import Refused, ServerFault, SetupError
 from bakeoff.records import Identity
-from bakeoff.servers import engine
-from bakeoff.servers.chat import number, same_id
-from bakeoff.servers.client import Client, dig, is_local, parse_json
+from bakeoff.servers import engine, facts, keys, replies
+from bakeoff.servers.chat import same_id
+from bakeoff.servers.client import Client, dig
 from bakeoff.servers.dialects import DIALECTS, dialect
+from bakeoff.servers.facts import Facts
+from bakeoff.servers.faults import OutOfMemory
 
-OMLX_SETTINGS_FILE = "~/.omlx/model_settings.json"
-OMLX_SETTINGS = (
-    "max_context_window", "max_tokens", "temperature", "top_p", "top_k", "min_p",
-    "repetition_penalty", "presence_penalty", "force_sampling", "enable_thinking",
-)  # fmt: skip
-
-Facts = dict[str, Any]
+QUESTIONS_SHARE = 0.05  # of a deployed model's time, at most
+RECHECK_S = 5  # how often a deployment looks
+_trusted_until: dict[str, float] = {}
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def offered(client: Client) -> dict[str, Facts]:
         listing = client.get("/v1/models")
     except Refused:
         raise SetupError(f"{client.url} has no /v1/models; check the url.") from None
-    entries = _entries(listing.get("data") or listing.get("models"))
+    entries = facts.entries(listing.get("data") or listing.get("models"))
     return {str(entry.get("id") or entry.get("name")): entry for entry in entries}
 
 
@@ -59,42 +59,121 @@ def recognise(client: Client) -> str:
     return "generic"
 
 
-def connect(model: Model) -> Client:
-    return Client(str(model.server.url), model.server.key_env)
+class Survey(Client):
+    """A client for one look at a server, which reads each route once for all its models."""
+
+    @functools.cached_property
+    def _read(self) -> dict[str, dict[str, Any] | ServerFault | SetupError]:
+        return {}
+
+    def get(self, path: str) -> dict[str, Any]:
+        if path not in self._read:
+            try:
+                self._read[path] = super().get(path)
+            except (ServerFault, SetupError) as error:
+                self._read[path] = error
+        if isinstance(found := self._read[path], Exception):
+            raise found
+        return found
+
+
+def connect(model: Model, kind: type[Client] = Client) -> Client:
+    return reach(str(model.server.url), model.server.key_env, kind)
+
+
+def reach(url: str, key_env: str, kind: type[Client] = Client) -> Client:
+    return kind(url, key_env, permit=functools.partial(keys.permit, url, key_env))
 
 
 def identify(model: Model) -> Identity | Absent:
+    """What the server tells, with no `replies`. It loads nothing."""
     if model.embedded:
         return engine.identity(model)
-    row = dialect(model.server.kind)
-    with connect(model) as client:
-        try:
-            models = offered(client)
-            found = next((name for name in models if same_id(name, str(model.id))), None)
-            if found is None:
-                return Absent(
-                    f"{row.title} at {client.url} offers {', '.join(models) or 'no model'} but not "
-                    f"'{model.id}'; load it, or correct `id` in conf/model/{model.name}.yaml",
-                    tuple(models),
-                )
-            read = _FACTS.get(model.server.kind)
-            facts = read(client, found, models[found]) if read else {}
-        except ServerFault as fault:
+    with connect(model, Survey) as client:
+        return told(client, model)
+
+
+def told(client: Client, model: Model) -> Identity | Absent:
+    try:
+        models = offered(client)
+        if (found := _listed_name(models, model)) is None:
             return Absent(
-                f"{str(fault).rstrip('.')}; {row.start} with '{model.id}', or set `url` in "
-                f"conf/model/{model.name}.yaml"
+                f"{dialect(model.server.kind).title} at {client.url} offers "
+                f"{', '.join(models) or 'no model'} but not '{model.id}'; load it, or correct `id` "
+                f"in conf/model/{model.name}.yaml",
+                tuple(models),
             )
-        except SetupError as error:
-            return Absent(str(error).rstrip("."))
-    window = facts.pop("window", None) or models[found].get("max_model_len")
+        read = facts.TOLD.get(model.server.kind)
+        known = read(client, found, models[found]) if read else {}
+    except (ServerFault, SetupError) as error:
+        return absence(model, error)
+    window = known.pop("window", None) or models[found].get("max_model_len")
     for key in ("server_version", "weights", "quantization"):
-        facts[key] = str(facts[key])[:100] if facts.get(key) else None
+        known[key] = str(known[key])[:100] if known.get(key) else None
     return Identity(
-        server=model.server.kind,
-        id=public_name(found),
-        context_window=_count(window),
-        **facts,
+        server=model.server.kind, id=public_name(found), context_window=facts.count(window), **known
     )
+
+
+def absence(model: Model, error: ServerFault | SetupError) -> Absent:
+    reason = str(error).rstrip(".")
+    if isinstance(error, SetupError | OutOfMemory):
+        return Absent(reason)
+    return Absent(
+        f"{reason}; {dialect(model.server.kind).start} with '{model.id}', or set `url` in "
+        f"conf/model/{model.name}.yaml"
+    )
+
+
+def is_loaded(client: Client, model: Model) -> bool:
+    """Whether the model can be asked without the server loading it, as far as the server says."""
+    models = offered(client)
+    name = _listed_name(models, model)
+    return name is not None and facts.is_loaded(client, model.server.kind, name, models[name])
+
+
+def without_replies(identity: Identity) -> Identity:
+    return msgspec.structs.replace(identity, replies=None)
+
+
+def unchanged(model: Model, known: Identity) -> bool | Absent:
+    """Whether all that `known` says still holds."""
+    found = identify(model)
+    if isinstance(found, Absent):
+        return found
+    return found == without_replies(known) and _same_replies(model, known)
+
+
+def same_weights(model: Model, known: Identity) -> bool | Absent:
+    """The same, whatever the server's version and settings. It may be called every few seconds."""
+    found = identify(model)
+    if isinstance(found, Absent):
+        return found
+    if (found.weights, found.quantization) != (known.weights, known.quantization):
+        return False
+    key, start = files.digest(model, known), time.monotonic()
+    if start < _trusted_until.get(key, 0):
+        return True
+    if (same := _same_replies(model, known)) is True:
+        # A load may have been part of that time, hence the limit.
+        rest_s = min(300, (time.monotonic() - start) / QUESTIONS_SHARE)
+        _trusted_until[key] = start + rest_s - RECHECK_S
+    return same
+
+
+def _same_replies(model: Model, known: Identity) -> bool | Absent:
+    if not known.replies:
+        return True
+    try:
+        with connect(model) as client:
+            heard = replies.recognise(lambda: replies.ask(client, model), [known.replies])
+    except (ServerFault, SetupError) as error:
+        return absence(model, error)
+    return heard == known.replies
+
+
+def _listed_name(models: dict[str, Facts], model: Model) -> str | None:
+    return next((name for name in models if same_id(name, str(model.id))), None)
 
 
 def public_name(name: str) -> str:
@@ -106,115 +185,13 @@ def public_name(name: str) -> str:
 
 def loaded_window(client: Client, model: Model) -> int | None:
     """The window of servers that settle it only when they load a model."""
-    read = _LOADED_WINDOW.get(model.server.kind)
-    return _count(read(client, str(model.id))) if read else None
+    read = facts.LOADED_WINDOW.get(model.server.kind)
+    return facts.count(read(client, str(model.id))) if read else None
 
 
 def loaded_facts(client: Client, model: Model) -> Facts:
     """The parameters, size and quantisation that llama.cpp tells of the model that it holds."""
     entry = offered(client).get(model.id or model.name)
-    told = {key: _count(dig(entry, "meta", key)) for key in ("n_params", "size")}
+    told = {key: facts.count(dig(entry, "meta", key)) for key in ("n_params", "size")}
     ftype = dig(entry, "meta", "ftype")
     return told | {"ftype": ftype if isinstance(ftype, str) else None}
-
-
-def _count(value: Any) -> int | None:
-    return int(number(value) or 0) or None
-
-
-def _entries(value: Any) -> list[Facts]:
-    return [entry for entry in value if isinstance(entry, dict)] if isinstance(value, list) else []
-
-
-def _entry(listing: Facts, key: str, name: str) -> Facts:
-    return next((e for e in _entries(listing.get("models")) if same_id(str(e.get(key)), name)), {})
-
-
-def _weights(client: Client, path: Any, *told: Any) -> Facts:
-    """A hash of what the server tells, and of size and time where its files are on this machine."""
-    stamps = []
-    if isinstance(path, str) and is_local(client.url) and Path(path).is_absolute():
-        try:
-            found = [Path(path)] if Path(path).is_file() else Path(path).glob("*.safetensors")
-            stamps = [(file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(found)]
-        except OSError:
-            stamps = []
-    return {"weights": files.digest(path, told, stamps), "sees_swaps": bool(stamps)}
-
-
-def _llamacpp(client: Client, name: str, entry: Facts) -> Facts:
-    props = client.peek("/props")
-    meta = [dig(entry, "meta", key) for key in ("size", "n_params", "ftype", "n_vocab")]
-    return {
-        **_weights(client, props.get("model_path"), meta, props.get("chat_template")),
-        "server_version": props.get("build_info"),
-        "quantization": props.get("model_ftype") or dig(entry, "meta", "ftype"),
-        "window": dig(entry, "meta", "n_ctx") or dig(props, "default_generation_settings", "n_ctx"),
-        "settings": {"slots": number(props.get("total_slots"))},
-    }
-
-
-def _ollama(client: Client, name: str, entry: Facts) -> Facts:
-    tag = _entry(client.peek("/api/tags"), "name", name)
-    tag = tag or _entry(client.peek("/api/ps"), "name", name)
-    return {
-        "server_version": client.peek("/api/version").get("version"),
-        "weights": tag.get("digest"),
-        "sees_swaps": bool(tag.get("digest")),
-        "quantization": dig(tag, "details", "quantization_level"),
-    }
-
-
-def _lmstudio(client: Client, name: str, entry: Facts) -> Facts:
-    native = _entry(client.peek("/api/v1/models"), "key", name)
-    return {
-        **_weights(client, None, native.get("size_bytes"), native.get("format")),
-        "quantization": dig(native, "quantization", "name"),
-    }
-
-
-def _vllm(client: Client, name: str, entry: Facts) -> Facts:
-    version = client.peek("/version").get("version")
-    return {**_weights(client, entry.get("root")), "server_version": version}
-
-
-def _sglang(client: Client, name: str, entry: Facts) -> Facts:
-    server, info = client.peek("/server_info"), client.peek("/model_info")
-    return {
-        **_weights(client, info.get("model_path"), info.get("weight_version")),
-        "server_version": server.get("version"),
-        "quantization": server.get("quantization"),
-    }
-
-
-def _omlx(client: Client, name: str, entry: Facts) -> Facts:
-    path = Path(OMLX_SETTINGS_FILE).expanduser()
-    saved = parse_json(path.read_bytes()) if is_local(client.url) and path.is_file() else None
-    own = dig(saved, "models", name) or dig(saved, name)
-    status = _entry(client.peek("/v1/models/status"), "id", name)
-    return {
-        **_weights(client, status.get("model_path")),
-        "server_version": client.peek("/api/status").get("version"),
-        "settings": {k: dig(own, k) for k in OMLX_SETTINGS if isinstance(dig(own, k), int | float)},
-    }
-
-
-_FACTS: dict[str, Callable[[Client, str, Facts], Facts]] = {
-    "llamacpp": _llamacpp,
-    "ollama": _ollama,
-    "lmstudio": _lmstudio,
-    "vllm": _vllm,
-    "sglang": _sglang,
-    "omlx": _omlx,
-    "mlx_lm": lambda client, name, _: _weights(client, name),
-}
-_LOADED_WINDOW: dict[str, Callable[[Client, str], Any]] = {
-    "embedded": lambda client, _: dig(client.peek("/v1/models"), "data", 0, "meta", "n_ctx"),
-    "ollama": lambda client, name: _entry(client.peek("/api/ps"), "name", name).get(
-        "context_length"
-    ),
-    "lmstudio": lambda client, name: dig(
-        _entry(client.peek("/api/v1/models"), "key", name),
-        *("loaded_instances", 0, "config", "context_length"),
-    ),
-}

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from bakeoff.config import Model
-from bakeoff.servers import engine, identity
+from bakeoff.servers import engine, identity, keys
 from bakeoff.servers.client import Client
 
 
@@ -24,5 +24,5 @@ def serve(
         with engine.running(model, slots, policy=policy, verbose=verbose) as (client, pid):
             yield Served(model, client, pid)
     else:
-        with identity.connect(model) as client:
+        with keys.among(keys.claims([model])), identity.connect(model) as client:
             yield Served(model, client)

@@ -2,17 +2,21 @@
 
 from pathlib import Path
 
-from bakeoff import codehash, files
+from bakeoff import files
 from bakeoff.config import Checkpoint, Model, Pin
 from bakeoff.console import say
 from bakeoff.data import hub
 from bakeoff.errors import DataError
 
+# Change this when convert.py writes other bytes: files are then made and measured afresh.
+CONVERSION = "66ee05250fc23046f138cfc2919b4d09718df691f8df9812c2e453a208191deb"
+_sizes: dict[str, int] = {}
+
 
 def fingerprint(model: Model) -> str:
     """Names the weights without reading them, unless a local file's size or time has changed."""
     if model.checkpoint:
-        return files.digest(model.checkpoint, codehash.of("servers/convert.py"))
+        return files.digest(model.checkpoint, CONVERSION)
     if isinstance(model.gguf, Pin):
         return model.gguf.sha256
     path = local_file(str(model.gguf))
@@ -27,6 +31,13 @@ def local_file(name: str) -> Path:
         if file.read(4) != b"GGUF":
             raise DataError(f"{path} is not a GGUF file.")
     return path
+
+
+def size(model: Model) -> int:
+    """Of the file to load, in bytes. It is fetched if need be, but read only once."""
+    if (key := fingerprint(model)) not in _sizes:
+        _sizes[key] = verified(model).stat().st_size
+    return _sizes[key]
 
 
 def verified(model: Model) -> Path:

@@ -32,7 +32,7 @@ class Runner:
     def __init__(self, served: Served, meter: Meter) -> None:
         self._served = served
         self._meter = meter
-        self._monitor = Monitor(served)
+        self._monitor = Monitor(served.model, served.pid)
         self._dialect = dialect(served.model.server.kind)
         self._random = random.Random()
         self._sizing: tuple[float, float] | None = None  # tokens with no words, and per word

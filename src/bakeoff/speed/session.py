@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from bakeoff import codehash, files
+from bakeoff import files
 from bakeoff.config import EngineSettings, Model
 from bakeoff.errors import ServerFault, SetupError
 from bakeoff.measure import interrupt, locks, machine, power
@@ -21,6 +21,8 @@ from bakeoff.speed.runner import Runner
 from bakeoff.speed.score import Timing
 
 Watcher = Callable[[str, list[Timing]], None]
+# Change this when a request or its timing changes, so that earlier timings are not reused.
+REVISION = "af2985d44bbbdae1c4bff70de72e6431ae74fab46cc048091d40532b546f9b8d"
 
 
 def with_test_settings(model: Model, **overrides: Any) -> Model:
@@ -50,21 +52,19 @@ def measure(
     verbose: bool = False,
 ) -> document.Document:
     """A fault ends the test; the document then has the scenarios before it, and no score."""
-    setup = files.digest(
-        sighting.identity,
-        model.server.url,
-        model.extra,
-        machine.name(model),
-        trial,
-        estimate,
-        codehash.of(*codehash.SPEED),
-    )
+    if model.kind != "chat" or not dialect(model.server.kind).chat:
+        raise SetupError(f"{model.name} generates no text, so it has no speed test.")
+    scenarios = quick.PROBES if estimate else score.SCENARIOS
+    setup = _key(model, sighting, trial, estimate)
+    if journal and not journal.get(f"speed:{setup}:{score.name(scenarios[-1])}:{reps - 1}", Timing):
+        sighting = sighting.settled(model)
+        setup = _key(model, sighting, trial, estimate)
     facts = (journal.get(f"speed:{setup}", dict[str, Any]) if journal else None) or {}
     done: dict[tuple[int, int], list[Timing]] = {}
     runner, failure = None, None
     with ExitStack() as stack:
         try:
-            for lengths in quick.PROBES if estimate else score.SCENARIOS:
+            for lengths in scenarios:
                 runs = []
                 for rep in range(reps):
                     key = f"speed:{setup}:{score.name(lengths)}:{rep}"
@@ -90,14 +90,21 @@ def measure(
     return document.build(model, sighting.identity, facts, done, quick=estimate, failure=failure)
 
 
+def _key(model: Model, sighting: Sighting, trial: int, estimate: bool) -> str:
+    """What is asked, of what and where. Each timing's own key adds its lengths."""
+    seen = msgspec.to_builtins(sighting.identity)
+    if seen and sighting.inherits:
+        del seen["replies"]
+    where = machine.name(model)
+    return files.digest(seen, model.server.url, model.extra, where, trial, estimate, REVISION)
+
+
 def _start(
     stack: ExitStack, model: Model, sighting: Sighting, estimate: bool, verbose: bool
 ) -> tuple[Runner, dict[str, Any]]:
     row = dialect(model.server.kind)
     if sighting.absent or not sighting.identity:
         raise SetupError(f"{sighting.absent.reason if sighting.absent else model.name}.")
-    if not row.chat:
-        raise SetupError(f"{model.name} generates no text, so it has no speed test.")
     stack.enter_context(locks.machine(f"testing the speed of {model.name}"))
     served = stack.enter_context(serve(model, verbose=verbose))
     meter = stack.enter_context(power.meter(model))
