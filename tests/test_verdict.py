@@ -3,12 +3,9 @@ import pytest
 from helpers import synthetic
 from msgspec.structs import replace
 
-from bakeoff.errors import DataError
 from bakeoff.report import terminal
-from bakeoff.scoring import gate
 from bakeoff.scoring.summarise import summarise
 from bakeoff.store.merge import merge
-from benchmarks import error_rates
 
 
 def judged(results, **manifest):
@@ -20,13 +17,6 @@ def judged(results, **manifest):
 def changed(results, model=None, **fields):
     rows = [replace(row, **fields) if model in (None, row.model) else row for row in results.rows]
     return replace(results, rows=rows)
-
-
-def test_the_error_rates_hold_in_a_quick_simulation():
-    for name, rates, low, high in error_rates.cases(150, counts=(2,)):
-        slack = 0.04  # two standard errors of so few trials
-        assert all(low - slack <= rate <= high + slack for rate in rates), name
-    assert error_rates.wrong_proven(60, 20, 120, 0.9999) <= 0.05
 
 
 def test_the_fastest_candidate_within_the_margin_is_proven():
@@ -159,26 +149,3 @@ def test_what_is_not_known_is_null():
         "joules_per_decision",
     ):
         assert cell[name] is None
-
-
-def test_gate_holds_a_replacement_against_the_old_model():
-    results = synthetic([0.9, 0.8], 600)
-    assert not any(found.worse for found in gate.compare(results, results))
-    (found,) = gate.compare(results, results, old_model="m0", new_model="m1", max_slowdown=1.5)
-    assert found.worse and found.slower and found.slowdown == pytest.approx(2, abs=0.02)
-    assert 0.005 < found.smallest_drop < 0.03
-
-
-def test_gate_is_not_alarmed_by_corrected_labels():
-    old = synthetic([1.0], 100)
-    assert not gate.compare(old, changed(old, gold=0))[0].worse
-
-
-def test_gate_refuses_what_it_cannot_judge():
-    whole = synthetic([0.9])
-    with pytest.raises(DataError, match="partial"):
-        gate.compare(whole, replace(whole, manifest=replace(whole.manifest, partial=True)))
-    with pytest.raises(DataError, match="nothing to pair"):
-        gate.compare(whole, synthetic([0.9], tasks=["other"]))
-    with pytest.raises(DataError, match="differ in machine"):
-        gate.compare(whole, changed(whole, machine="other"), max_slowdown=1.2)

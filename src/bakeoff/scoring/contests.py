@@ -1,88 +1,106 @@
 """Sort rows into the comparisons that are fair, and get a verdict on each."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from bakeoff.records import Row
-from bakeoff.scoring.pairing import Sources, disturbed, group
-from bakeoff.scoring.summary import Rules, Verdict
-from bakeoff.scoring.verdict import Contest, decide
+from bakeoff.records import Candidate, Manifest, Results, Row, Setup
+from bakeoff.scoring.lineup import Lineup
+from bakeoff.scoring.pairing import group
+from bakeoff.scoring.scope import Entries, Scope, task_info
+from bakeoff.scoring.summary import Verdict
+from bakeoff.scoring.verdict import decide
 
 CONDITIONS = ("cache_policy", "target_position", "concurrency", "trial", "seed")
 
 
-def verdicts(
-    rows: Sequence[Row], rules: Rules, *, complete: bool, demo: Collection[str] = ()
-) -> list[Verdict]:
-    """The `demo` tasks stay out of an overall verdict that has any other."""
-    found = []
-    for key, alike in _comparable(rows):
-        by_task = group(alike, lambda row: row.task)
-        real = [row for row in alike if row.task not in demo]
-        for task, scope in [(None, real or alike), *by_task.items()]:
-            found.append(_verdict(scope, rules, complete, {**key, "task": task}))
-    return found
+def verdicts(results: Results) -> list[Verdict]:
+    """For each set of conditions that has a row: the overall verdict, then each task's."""
+    return [decide(scope) for scope in scopes(results) if scope.conditions_have_rows]
 
 
-def _comparable(rows: Sequence[Row]) -> Iterator[tuple[dict[str, Any], list[Row]]]:
+def scopes(results: Results, *, racing: bool = False) -> Iterator[Scope]:
+    manifest = results.manifest
+    unfinished = racing or manifest.partial or bool(manifest.config.get("race"))
+    for key, rows, setups in _comparable(results):
+        by_task = group(rows, lambda row: row.task)
+        fields = _fields(manifest, by_task, setups, unfinished)
+        tasks = {
+            task: _entries(manifest, task, field, unfinished) for task, field in fields.items()
+        }
+        real = {task: own for task, own in tasks.items() if not own.info.demo}
+        if tasks:
+            yield Scope(manifest, {**key, "task": None}, real or tasks, bool(rows))
+        for task, own in tasks.items():
+            yield Scope(manifest, {**key, "task": task}, {task: own}, bool(rows))
+
+
+def _comparable(results: Results) -> Iterator[tuple[dict[str, Any], list[Row], list[Setup]]]:
     """Quality is compared across machines; each that ran several candidates also stands alone."""
-    by_conditions = group(rows, lambda row: tuple(getattr(row, name) for name in CONDITIONS))
-    for values, alike in by_conditions.items():
+
+    def conditions(record: Row | Setup) -> tuple[object, ...]:
+        return (
+            record.cache_policy,
+            record.target_position,
+            record.concurrency,
+            record.trial,
+            record.seed,
+        )
+
+    rows = group(results.rows, conditions)
+    setups = group((s for s in results.manifest.setups if not s.impossible), conditions)
+    for values in dict.fromkeys([*rows, *setups]):
         key = dict(zip(CONDITIONS, values, strict=True))
+        alike, planned = rows.get(values, []), setups.get(values, [])
         machines = group(alike, lambda row: row.machine)
-        if len(machines) > 1:
-            yield {**key, "machine": None}, alike
+        if len(machines) < 2:
+            yield {**key, "machine": (alike or planned)[0].machine}, alike, planned
+            continue
+        yield {**key, "machine": None}, alike, planned
         for machine, own in machines.items():
-            if len(machines) == 1 or len({row.candidate for row in own}) > 1:
-                yield {**key, "machine": machine}, own
+            if len({row.candidate for row in own}) > 1:
+                yield {**key, "machine": machine}, own, [s for s in planned if s.machine == machine]
 
 
-def _verdict(rows: list[Row], rules: Rules, complete: bool, key: dict[str, Any]) -> Verdict:
-    tasks = {row.task for row in rows}
-    everyone = group(rows, lambda row: row.candidate)
-    entered = {c: own for c, own in everyone.items() if {row.task for row in own} == tasks}
-    key = {**key, "unpaired": [str(c) for c in everyone if c not in entered]}
-    inputs = [
-        group(own, lambda row: (row.task, row.example_id, row.background_words))
-        for own in entered.values()
-    ]
-    shared = sorted(set.intersection(*map(set, inputs))) if inputs else []
-    if {task for task, _, _ in shared} != tasks:
-        return Verdict(**key, status="undecided", reason="unpaired")
+def _fields(
+    manifest: Manifest, by_task: dict[str, list[Row]], setups: Sequence[Setup], unfinished: bool
+) -> dict[str, dict[Candidate, list[Row]]]:
+    """Each task's candidates with their rows, even those that have none yet."""
+    fields = {task: group(rows, lambda row: row.candidate) for task, rows in by_task.items()}
+    answered = {candidate for field in fields.values() for candidate in field}
+    for setup in setups:
+        if setup.task:
+            tasks = [setup.task]
+        elif unfinished or setup.candidate not in answered:
+            tasks = list(manifest.tasks)
+        else:  # finished runs of different tasks, merged: its rows say which were its own
+            tasks = []
+        for task in tasks:
+            fields.setdefault(task, {}).setdefault(setup.candidate, [])
+    order = dict.fromkeys([*manifest.tasks, *fields])
+    return {task: fields[task] for task in order if task in fields}
 
-    # An input has several rows only where several machines answered it.
-    answers = [[own[each] for each in shared] for own in inputs]
-    first = [found[0] for found in answers[0]]
-    sources = Sources(first)
-    commonest = {
-        task: Counter({row.example_id: row.gold for row in own}.values()).most_common(1)[0][0]
-        for task, own in group(first, lambda row: row.task).items()
-    }
-    flat = [[row for found in own for row in found] for own in answers]
-    correct = [[sum(row.correct for row in found) / len(found) for found in own] for own in answers]
-    timed = key["machine"] is not None
-    has_present = all(row.baseline is not None for row in first)
-    contest = Contest(
-        candidates=list(entered),
-        correct=np.array([sources.average(own) for own in correct]),
-        weights=sources.weights,
-        commonest=sources.average([row.gold == commonest[row.task] for row in first]),
-        times=np.array([sources.average([r.elapsed_ms for r in own]) for own in flat])
-        if timed
-        else None,
-        p95_ms=[_worst_p95(own) for own in flat],
-        disturbed=[disturbed(own) for own in flat],
-        rows_per_task=sources.rows_per_task,
-        present=sources.average([r.baseline == r.gold for r in first]) if has_present else None,
-        complete=complete,
+
+def _entries(
+    manifest: Manifest,
+    task: str,
+    field: dict[Candidate, list[Row]],
+    unfinished: bool,
+) -> Entries:
+    seen = [{row.background_words for row in own} for own in field.values() if own]
+    lengths = set.intersection(*seen) if seen else set()
+    if unfinished:  # a length that someone has yet to reach still counts
+        lengths = set(manifest.config.get("background_words", ())) or set().union(*seen)
+    info = task_info(manifest, task)
+    # Candidates with no length in common have no input in common.
+    lineup = Lineup(field if lengths else {}, info, lengths)
+    drawn = info.sampled_rows
+    if unfinished and not drawn and (asked := manifest.config.get("samples_per_task")):
+        drawn = min(asked, info.judgeable_rows or info.rows or asked)
+    return Entries(
+        info=info,
+        field=list(field),
+        lineup=lineup,
+        lengths=sorted(lengths),
+        limit=drawn or len(lineup.first),
+        has_rows=[candidate for candidate, own in field.items() if own],
     )
-    return decide(contest, rules, **key)
-
-
-def _worst_p95(rows: Sequence[Row]) -> float:
-    """A bound on latency has to hold at every length and on every machine."""
-    parts = group(rows, lambda row: (row.background_words, row.machine)).values()
-    return max(float(np.quantile([row.elapsed_ms for row in part], 0.95)) for part in parts)

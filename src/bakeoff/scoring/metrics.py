@@ -20,7 +20,7 @@ def macro_f1(matrix: Ints) -> float:
 
 
 def brier(probabilities: Floats, gold: Ints, *, binary: bool) -> float:
-    errors = (probabilities - np.eye(probabilities.shape[1])[gold]) ** 2
+    errors = (probabilities - (np.arange(probabilities.shape[1]) == gold[:, None])) ** 2
     return float(errors[:, 1].mean() if binary else errors.sum(axis=1).mean())
 
 
@@ -30,6 +30,15 @@ def nll(probabilities: Floats, gold: Ints) -> float:
 
 def mae(probabilities: Floats, gold: Ints) -> float:
     return float(np.abs(probabilities @ np.arange(probabilities.shape[1]) - gold).mean())
+
+
+def auc(yes: Floats, gold: Ints) -> float | None:
+    """The chance that a true yes gets a higher probability than a true no; a tie counts half."""
+    noes, yeses = np.sort(yes[gold == 0]), yes[gold == 1]
+    if not (len(noes) and len(yeses)):
+        return None
+    below = np.searchsorted(noes, yeses, "left") + np.searchsorted(noes, yeses, "right")
+    return float(below.mean() / 2 / len(noes))
 
 
 def of_label(probabilities: Floats, labels: Ints) -> Floats:

@@ -10,10 +10,11 @@ from bakeoff.records import Row
 from bakeoff.scoring.stats import Floats, Ints
 
 K = TypeVar("K", bound=Hashable)
-DISTURBED_SHARE = 0.1  # of the decisions, timed under other load
+R = TypeVar("R")
+DISTURBED_SHARE = 0.1  # of the decisions, timed under other load or on battery
 
 
-def group(rows: Iterable[Row], key: Callable[[Row], K]) -> dict[K, list[Row]]:
+def group(rows: Iterable[R], key: Callable[[R], K]) -> dict[K, list[R]]:
     groups = defaultdict(list)
     for row in rows:
         groups[key(row)].append(row)
@@ -21,7 +22,11 @@ def group(rows: Iterable[Row], key: Callable[[Row], K]) -> dict[K, list[Row]]:
 
 
 def disturbed(rows: Sequence[Row]) -> bool:
-    watched = [row.busy for row in rows if row.busy is not None]
+    watched = [
+        bool(row.busy or row.on_battery)
+        for row in rows
+        if row.busy is not None or row.on_battery is not None
+    ]
     return sum(watched) > DISTURBED_SHARE * len(watched)
 
 

@@ -1,7 +1,6 @@
-"""Tests and intervals, as pure functions."""
+"""Tests and intervals for a sample of fixed size, as pure functions."""
 
 import math
-from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
@@ -63,54 +62,3 @@ def smallest_gap(rows: int, churn: float, level: float) -> float | None:
         if gap >= 1 + noise:
             return gap / rows
     return None
-
-
-@dataclass(frozen=True)
-class Paired:
-    """Weighted differences between two candidates, one per source row, each from -1 to 1."""
-
-    total: float
-    spread: float
-    rows: int
-    weight: float
-
-    @classmethod
-    def of(cls, differences: Floats, weights: Floats) -> "Paired":
-        """`weights` are at most 1."""
-        total = float(weights @ differences)
-        spread = max(float(weights**2 @ np.abs(differences)), abs(total))
-        return cls(total, spread, len(weights), float(weights.mean()))
-
-    @property
-    def mean(self) -> float:
-        return self.total / (self.rows * self.weight)
-
-    def z(self, exceeds: float, scale: float = 1) -> float:
-        """Tango's score, corrected for continuity, that the true mean is above `exceeds`.
-
-        `scale` asks what that many times these rows would give.
-        """
-        s, q, n = self.total * scale, self.spread * scale, self.rows * scale
-        delta = exceeds * self.weight
-        b = (2 * n - s) * delta - q
-        loss = (math.sqrt(max(0, b * b + 4 * n * (q - s) * delta * (1 - delta))) - b) / (4 * n)
-        variance = n * (2 * loss + delta * (1 - delta))
-        excess = s - n * delta - 0.5
-        return excess / math.sqrt(variance) if variance > 0 else math.copysign(math.inf, excess)
-
-    def lower(self, level: float, floor: float = -1) -> float:
-        """The value that the mean is shown to exceed, with a one-sided error of `level`."""
-        low, high, needed = floor, self.mean, critical(level)
-        for _ in range(30):
-            middle = (low + high) / 2
-            low, high = (middle, high) if self.z(middle) > needed else (low, middle)
-        return low
-
-    def interval(self, level: float) -> tuple[float, float]:
-        mirrored = Paired(-self.total, self.spread, self.rows, self.weight)
-        return self.lower(level), -mirrored.lower(level)
-
-
-def accuracy_interval(correct: Floats, weights: Floats) -> tuple[float, float]:
-    right, wrong = Paired.of(correct, weights), Paired.of(1 - correct, weights)
-    return right.lower(ALPHA / 2, floor=0), 1 - wrong.lower(ALPHA / 2, floor=0)

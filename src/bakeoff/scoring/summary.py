@@ -95,6 +95,7 @@ class Automation(Record, frozen=True, kw_only=True):
     rows_needed: int  # the fewest that could certify anything
     threshold: float | None = None  # on the final probability of the prediction
     share: float | None = None
+    accuracy: float | None = None  # as seen from the threshold upwards
     rows: int = 0  # that the certificate rests on
     curve: list[CurvePoint] = []  # by rising share
 
@@ -109,7 +110,7 @@ class CellScore(Figures, frozen=True, kw_only=True):
     commonest_accuracy: float
     middle_mae: float | None
     present_accuracy: float | None  # of the system that is in use now
-    confusion: list[list[int]]  # gold by prediction; empty above 255 labels
+    confusion: list[list[int]]  # gold by prediction; empty above 100 labels
     precision: list[float | None]
     recall: list[float | None]
     automation: Automation
@@ -167,7 +168,7 @@ class Standing(Record, frozen=True, kw_only=True):
     gap_interval: Interval | None  # None for that candidate itself
     state: Literal["proven", "in contention", "ruled out", "too slow", "present"]
     pareto: bool | None
-    disturbed: bool  # timed under other load, or on battery while others were not
+    disturbed: bool  # timed under other load, or on battery
     time_tied: bool = False  # with the verdict's candidate
     time_void: bool = False  # undisturbed, it might have been faster than the verdict's candidate
     mean_ms: float | None = None  # what "fastest" goes by
