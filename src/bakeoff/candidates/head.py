@@ -15,8 +15,8 @@ from bakeoff.servers.runtimes import Runtimes
 REVISION = 1  # of fitting
 EMBEDDING_REVISION = 1  # of how a text becomes an embedding
 SCALE = 20  # from the cosine with a label's words to that label's score
-PENALTIES = (3.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
-START = 0.03
+PENALTIES = (30.0, 2.0, 0.3, 0.05, 0.01, 0.002)
+START = 0.01
 
 
 class Head(Source, frozen=True, kw_only=True, tag="head"):

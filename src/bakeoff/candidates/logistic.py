@@ -16,7 +16,7 @@ from bakeoff.candidates import tuning
 from bakeoff.candidates.tuning import Floats, Ints
 
 MAX_STEPS = 100
-TOLERANCE = 1e-3  # a step that gains less than this share of the loss ends a fit
+TOLERANCE = 5e-4  # a step that gains less than this share of the loss ends a fit
 TRUST_PENALTY = 4.0  # around 1
 BIAS_PENALTY = 1.0  # around 0, so that a label with no row stays possible
 
@@ -119,7 +119,7 @@ class _Problem:
         if near:
             first[1 : 1 + labels] = near.bias + self.mean @ near.correction
             first[1 + labels :] = (self.axes.T @ near.correction).ravel()
-        options = {"maxiter": MAX_STEPS, "ftol": TOLERANCE / 10, "maxcor": 6}
+        options = {"maxiter": MAX_STEPS, "ftol": TOLERANCE, "maxcor": 6}
         found = minimize(
             loss_and_slope, first / units, jac=True, method="L-BFGS-B", options=options
         )

@@ -15,8 +15,8 @@ from bakeoff.candidates.tuning import Floats, Ints
 MAX_TERMS = 100_000
 MAX_WEIGHTS = 16_000_000  # terms times labels; each takes two bytes
 MAX_VALUES = 12_000_000  # the rows' terms in all; each takes about 50 bytes while it is fitted on
-PENALTIES = (100.0, 10.0, 2.0)
-START = 2.0
+PENALTIES = (50.0, 6.0, 1.0)
+START = 1.0
 USUAL_SHARPNESS = 4.0
 
 

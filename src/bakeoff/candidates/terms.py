@@ -17,6 +17,7 @@ BITS = 22
 FIRST_WORD = 2**BITS  # runs of characters come below, words and their pairs from here
 TERMS = 2 * FIRST_WORD
 LONGEST_RUN = 4
+WORD_WEIGHT = 0.6  # beside that of the runs of characters
 PIECE_CHARACTERS = 100_000
 _WORD = re.compile(r"\w+|[^\w\s]")
 _MIX = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio spreads any pattern evenly
@@ -49,8 +50,9 @@ def weigh(
     known = vocabulary.take(places, mode="clip") == terms
     values = (1 + np.log(counts, dtype=np.float32)) * idf[np.where(known, places, -1)]
     words = np.searchsorted(terms, FIRST_WORD)
-    for part in (values[:words], values[words:]):
-        part /= np.sqrt(np.square(part).sum())
+    for part, weight in ((values[:words], 1), (values[words:], WORD_WEIGHT)):
+        if len(part):
+            part *= weight / np.sqrt(np.square(part).sum())
     return values[known], places[known]
 
 
