@@ -53,15 +53,15 @@ def fit(
     # The layer sees each label's lead over the others, less its usual lead.
     centring = np.eye(labels) - 1 / labels
     usual = (logs @ centring).mean(axis=0)
-    layer, losses = logistic.fit(
-        logs @ centring - usual, np.eye(labels), np.array(gold), np.array(folds), PENALTIES, START
+    unchanged = logistic.Layer(np.eye(labels), np.zeros(labels))
+    (weights, bias), losses = logistic.fit(
+        logs @ centring - usual, np.array(gold), np.array(folds), unchanged, PENALTIES, START
     )
     if losses.mean() >= tuning.log_losses(logs, np.array(gold)).mean():
         return None
-    weights = layer.trust * np.eye(labels) + layer.correction
     return Calibration(
         temperature=1.0,
-        bias=(layer.bias - usual @ weights).tolist(),
+        bias=(bias - usual @ weights).tolist(),
         matrix=(centring @ weights - np.eye(labels)).tolist(),
     )
 

@@ -1,7 +1,7 @@
 """A linear head on a text's embedding. It starts from the embeddings of the labels' own words."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import msgspec
 
@@ -9,10 +9,13 @@ from bakeoff.candidates import labels
 from bakeoff.candidates.base import Ask, Predictor, Source, Training
 from bakeoff.candidates.linear import Array, Linear
 from bakeoff.errors import SetupError
-from bakeoff.records import Answer, Case
+from bakeoff.records import Answer, Case, Question
 from bakeoff.servers.runtimes import Runtimes
 
-REVISION = 1  # of fitting
+if TYPE_CHECKING:
+    from bakeoff.candidates.tuning import Floats
+
+REVISION = 2  # of fitting
 EMBEDDING_REVISION = 1  # of how a text becomes an embedding
 SCALE = 20  # from the cosine with a label's words to that label's score
 PENALTIES = (30.0, 2.0, 0.3, 0.05, 0.01, 0.002)
@@ -88,13 +91,20 @@ class Head(Source, frozen=True, kw_only=True, tag="head"):
         if len(set(map(len, embeddings))) > 1:
             raise self._other_model()
         vectors = np.frombuffer(b"".join(embeddings), "<f4").reshape(len(embeddings), -1)
-        weights, bias = SCALE * vectors[: len(words)].T, np.zeros(len(words))
+        weights, bias = _guess(training.question, vectors[: len(words)])
         if rows:
             from bakeoff.candidates import logistic
 
-            gold, folds = np.array(training.gold)[rows], np.array(training.folds)[rows]
-            layer, _ = logistic.fit(vectors[len(words) :], weights, gold, folds, PENALTIES, START)
-            weights, bias = layer.trust * weights + layer.correction, bias + layer.bias
+            # Some encoders crowd all texts together, and then need larger weights.
+            spread = max(float(vectors.var(axis=0).sum()), 1e-3)
+            (weights, bias), _ = logistic.fit(
+                vectors[len(words) :],
+                np.array(training.gold)[rows],
+                np.array(training.folds)[rows],
+                logistic.Layer(weights, bias),
+                [spread * penalty for penalty in PENALTIES],
+                spread * START,
+            )
         linear = Linear(Array.of(weights, "<f4"), Array.of(bias, "<f4"))
         return msgspec.structs.replace(self, linear=linear, training_rows=len(rows))
 
@@ -103,3 +113,14 @@ class Head(Source, frozen=True, kw_only=True, tag="head"):
             f"The embeddings of {self.name} have changed in size, so another model is answering; "
             "serve the one that was measured."
         )
+
+
+def _guess(question: Question, words: "Floats") -> tuple["Floats", "Floats"]:
+    """The weights and bias that need no row: the label whose words are nearest wins."""
+    import numpy as np
+
+    if question.type == "noul" and not question.descriptions.get("no"):
+        # Every text of a table is nearer to its question than to nothing in particular. So yes
+        # must be a third of the way from there to a perfect match, and is half as sure.
+        return SCALE / 2 * words.T * [2 / 3, 1], SCALE / 2 * np.array([1 / 3, 0])
+    return SCALE * words.T, np.zeros(len(words))

@@ -13,7 +13,6 @@ from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from bakeoff.config import Model
 from bakeoff.errors import ModelFailure, Refused, ServerFault, SetupError, TooLong
@@ -30,7 +29,7 @@ BLANK = "."  # servers refuse an empty input
 
 
 class _Reply(NamedTuple):
-    vector: NDArray[np.float64]
+    vector: list[float]
     tokens: int | None
 
 
@@ -64,7 +63,7 @@ class _Call:
 
     def __init__(self, model: Model, client: Client, read_whole: dict[int, int]) -> None:
         self.model, self.client = model, client
-        self.read_whole = read_whole  # for each of TRIED_TOKENS, the tokens that were seen to be
+        self.read_whole = read_whole  # the outcome of each trial, which all calls share
         self.attempts: list[Attempt] = []
         self.lost_s = 0.0  # on the server's faults and on trying it, which is not the model's time
 
@@ -85,48 +84,56 @@ class _Call:
 
     def _windows(self, text: str, most: int) -> Iterator[Window]:
         for piece in pieces(text, most):
-            sent = self.model.prefix + (piece if piece.strip() else BLANK)
-            try:
-                reply = self._measure(sent)
-            except TooLong:
-                reply = None
-            # Where the server does not count, no token is shorter than a byte.
-            if reply and self._reads(reply.tokens or len(sent.encode())):
-                yield Window(reply.vector, len(piece))
+            if vector := self._whole(self.model.prefix + (piece if piece.strip() else BLANK)):
+                yield Window(np.array(vector), len(piece))
             elif len(piece) > 1:
                 yield from self._windows(piece, len(piece) * 2 // 3)
             else:
                 raise TooLong("the server cuts even the shortest text")
+
+    def _whole(self, text: str) -> list[float] | None:
+        """None where the text is too long for the server, or may have been cut."""
+        most_tokens = len(text.encode())
+        try:
+            reply = self._send(text)
+        except TooLong:
+            return None
+        except ModelFailure as failure:
+            if failure.cause == "server_error" and not self._reads(most_tokens):
+                return None  # some servers refuse with status 500
+            raise
+        return reply.vector if self._reads(reply.tokens or most_tokens) else None
 
     def _reads(self, tokens: int) -> bool:
         start = time.perf_counter()
         try:
             for size in TRIED_TOKENS:
                 if size not in self.read_whole:
-                    self.read_whole[size] = self._try(size)
-                if not self.read_whole[size] or tokens <= self.read_whole[size]:
-                    return self.read_whole[size] > 0
+                    self.read_whole[size] = _Call(self.model, self.client, {}).trial(size)
+                if not self.read_whole[size]:
+                    return False
+                if tokens <= self.read_whole[size]:
+                    return True
             return False
         finally:
             self.lost_s += time.perf_counter() - start
 
-    def _try(self, size: int) -> int:
+    def trial(self, size: int) -> int:
         """The tokens in `size` dense characters, if what follows them still counts. Else 0."""
         text = (DENSE * size)[:size]
         try:
-            plain, longer = self._insist(text), self._insist(text + " cat" * (4 + size // 50))
+            plain, longer = self._send(text), self._send(text + " cat" * (4 + size // 50))
         except TooLong:
             return 0
-        except ServerFault as fault:
-            if fault.status != 500:
+        except ModelFailure as failure:
+            if failure.cause == "timeout" or size == TRIED_TOKENS[0]:
                 raise
-            self._insist(BLANK)  # it is well, so this was its way to refuse
             return 0
-        moved = np.linalg.norm(longer.vector - plain.vector) > 1e-4 * np.linalg.norm(plain.vector)
+        moved = not np.allclose(plain.vector, longer.vector, rtol=1e-3, atol=1e-5)
         counted = not plain.tokens or (longer.tokens or 0) > plain.tokens
         return (plain.tokens or size) if moved and counted else 0
 
-    def _measure(self, text: str) -> _Reply:
+    def _send(self, text: str) -> _Reply:
         faults = 0
         while True:
             start = time.perf_counter()
@@ -150,21 +157,12 @@ class _Call:
                 faults += 1
             else:
                 ms = round((time.perf_counter() - start) * 1000, 3)
-                kind = "step" if any(each.kind == "first" for each in self.attempts) else "first"
-                self.attempts.append(
-                    Attempt(ms=ms, status=200, kind=kind, input_tokens=reply.tokens)  # type: ignore[arg-type]
+                later = any(each.kind == "first" for each in self.attempts)
+                attempt = Attempt(
+                    ms=ms, status=200, kind="step" if later else "first", input_tokens=reply.tokens
                 )
+                self.attempts.append(attempt)
                 return reply
-
-    def _insist(self, text: str) -> _Reply:
-        for wait_s in BACK_OFF_S:
-            try:
-                return self._post(text)
-            except TimedOut:
-                raise
-            except ServerFault as fault:
-                time.sleep(max(wait_s, fault.wait_s))
-        return self._post(text)
 
     def _post(self, text: str) -> _Reply:
         request = {"model": self.model.id, **self.model.extra, "input": text}
@@ -183,4 +181,4 @@ class _Call:
         if not vector:
             raise ServerFault(f"{self.client.url} answered with no embedding.", 200)
         tokens = dig(body, "usage", "prompt_tokens")
-        return _Reply(np.array(vector), tokens if type(tokens) is int and tokens > 0 else None)
+        return _Reply(vector, tokens if type(tokens) is int and tokens > 0 else None)
