@@ -77,7 +77,7 @@ class _Problem:
         rows, labels = self.guessed.shape
         curvature = 0.2 / labels  # about that of a row's loss, in one label's score
         curvatures = [
-            [curvature * np.square(self.guessed).sum() + TRUST_PENALTY],
+            np.full(1, curvature * np.square(self.guessed).sum() + TRUST_PENALTY),
             np.full(labels, curvature * rows + BIAS_PENALTY),
             np.repeat(curvature * np.square(self.turned).sum(axis=0) + penalty, labels),
         ]

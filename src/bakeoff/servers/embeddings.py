@@ -9,7 +9,7 @@ import queue
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -17,7 +17,8 @@ import numpy as np
 from bakeoff.config import Model
 from bakeoff.errors import ModelFailure, Refused, ServerFault, SetupError, TooLong
 from bakeoff.records import Answer, Attempt, Case
-from bakeoff.servers.client import BACK_OFF_S, Client, TimedOut, dig
+from bakeoff.servers import faults, identity
+from bakeoff.servers.client import Client, dig
 from bakeoff.servers.windows import Window, average, pieces
 
 TIMEOUT_S = 120
@@ -26,6 +27,8 @@ WINDOW_CHARACTERS = 1500
 TRIED_TOKENS = (50, 110, 230, 470, 950, 1900)
 DENSE = "7;3!"  # a token for each character, in nearly every vocabulary
 BLANK = "."  # servers refuse an empty input
+
+_Vector = Annotated[list[float], msgspec.Meta(min_length=1)]
 
 
 class _Reply(NamedTuple):
@@ -50,8 +53,7 @@ class Embedder:
         try:
             client = self._idle.get_nowait()
         except queue.Empty:
-            server = self._model.server
-            client = self._clients.enter_context(Client(str(server.url), server.key_env))
+            client = self._clients.enter_context(identity.connect(self._model))
         try:
             return [_Call(self._model, client, self._read_whole).answer(c.text) for c in cases]
         finally:
@@ -66,6 +68,7 @@ class _Call:
         self.read_whole = read_whole  # the outcome of each trial, which all calls share
         self.attempts: list[Attempt] = []
         self.lost_s = 0.0  # on the server's faults and on trying it, which is not the model's time
+        self._last_s = 0.0
 
     def answer(self, text: str) -> Answer:
         embedding, error = None, None
@@ -100,7 +103,7 @@ class _Call:
             return None
         except ModelFailure as failure:
             if failure.cause == "server_error" and not self._reads(most_tokens):
-                return None  # some servers refuse with status 500
+                return None  # a status of 500 may be a refusal
             raise
         return reply.vector if self._reads(reply.tokens or most_tokens) else None
 
@@ -134,51 +137,69 @@ class _Call:
         return (plain.tokens or size) if moved and counted else 0
 
     def _send(self, text: str) -> _Reply:
-        faults = 0
-        while True:
-            start = time.perf_counter()
-            try:
-                reply = self._post(text)
-            except ServerFault as fault:
-                seconds = time.perf_counter() - start
-                timed_out = isinstance(fault, TimedOut)
-                if timed_out or faults >= len(BACK_OFF_S):
-                    self._post(BLANK)  # an outage ends here, and is never scored
-                else:
-                    time.sleep(max(BACK_OFF_S[faults], fault.wait_s))
-                self.lost_s += time.perf_counter() - start
-                ms = round(seconds * 1000, 3)
-                # A healthy server gets one more try, in case an outage has only just ended.
-                if timed_out or faults > len(BACK_OFF_S):
-                    self.lost_s -= seconds
-                    self.attempts.append(Attempt(ms=ms, status=fault.status))
-                    raise ModelFailure("timeout" if timed_out else "server_error") from None
-                self.attempts.append(Attempt(ms=ms, status=fault.status, kind="server_fault"))
-                faults += 1
-            else:
-                ms = round((time.perf_counter() - start) * 1000, 3)
-                later = any(each.kind == "first" for each in self.attempts)
-                attempt = Attempt(
-                    ms=ms, status=200, kind="step" if later else "first", input_tokens=reply.tokens
-                )
-                self.attempts.append(attempt)
-                return reply
-
-    def _post(self, text: str) -> _Reply:
-        request = {"model": self.model.id, **self.model.extra, "input": text}
+        """The last attempt is the model's. Those before it were the server's faults."""
+        start = time.perf_counter()
         try:
-            body = self.client.send("/v1/embeddings", msgspec.json.encode(request), TIMEOUT_S).body
+            return self._ride_out(text)
+        finally:
+            self.lost_s += time.perf_counter() - start - self._last_s
+            later = any(each.kind == "first" for each in self.attempts)
+            last = self.attempts.pop()
+            self.attempts.append(msgspec.structs.replace(last, kind="step" if later else "first"))
+
+    def _ride_out(self, text: str) -> _Reply:
+        try:
+            return faults.retrying(lambda: self._attempt(text))
+        except (ServerFault, Refused) as error:
+            self._check_health()
+            if isinstance(error, faults.TimedOut):
+                raise ModelFailure("timeout") from None
+        try:  # once more, in case an outage has only just ended
+            return self._attempt(text)
+        except (ServerFault, Refused):
+            raise ModelFailure("server_error") from None
+
+    def _check_health(self) -> None:
+        """An outage or a bad set-up ends here, and is never scored."""
+        try:
+            self._post(BLANK)
         except Refused as refusal:
             raise SetupError(
                 f"{self.client.url} refused to embed with '{self.model.id}' (status "
-                f"{refusal.status}); check that it is an embedding model, and start llama-server "
-                "with --embeddings and --pooling."
+                f"{refusal.status}); check that it is an embedding model. llama-server needs "
+                "--embeddings and --pooling."
             ) from None
+
+    def _attempt(self, text: str) -> _Reply:
+        start = time.perf_counter()
+        status, tokens = None, None
         try:
-            vector = msgspec.convert(dig(body, "data", 0, "embedding"), list[float])
+            reply = self._post(text)
+            status, tokens = 200, reply.tokens
+            return reply
+        except (ServerFault, Refused) as error:
+            status = error.status
+            raise
+        finally:
+            self._last_s = time.perf_counter() - start
+            ms = round(self._last_s * 1000, 3)
+            self.attempts.append(
+                Attempt(ms=ms, status=status, kind="server_fault", input_tokens=tokens)
+            )
+
+    def _post(self, text: str) -> _Reply:
+        request = {**self.model.extra, "model": self.model.id, "input": text}
+        content = msgspec.json.encode({k: v for k, v in request.items() if v is not None})
+        try:
+            body = self.client.send("/v1/embeddings", content, TIMEOUT_S).body
+        except faults.Answered as fault:
+            # llama-server refuses a long input with status 500.
+            if "too large to process" in fault.detail or faults.says_too_long(fault.detail):
+                raise TooLong("the server refused it") from None
+            raise
+        try:
+            vector = msgspec.convert(dig(body, "data", 0, "embedding"), _Vector)
         except msgspec.ValidationError:
-            vector = []
-        if not vector:
-            raise ServerFault(f"{self.client.url} answered with no embedding.", 200)
+            raise ServerFault(f"{self.client.url} answered with no embedding.", 200) from None
         tokens = dig(body, "usage", "prompt_tokens")
         return _Reply(vector, tokens if type(tokens) is int and tokens > 0 else None)
