@@ -222,7 +222,7 @@ def chat_model(labels, rows, *, skill, bias=0.0, mixed=False, seed=0):
 
 
 @pytest.mark.parametrize(
-    ("labels", "fault"), [(4, {"bias": 2}), (4, {"mixed": True}), (77, {"bias": 1.5})]
+    ("labels", "fault"), [(4, {"bias": 3}), (4, {"mixed": True}), (77, {"bias": 1.5})]
 )
 def test_calibration_undoes_a_bias_or_a_mix_up(labels, fault):
     rows, figures = calibration.rows_wanted(labels), []
