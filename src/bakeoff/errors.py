@@ -11,7 +11,7 @@ BakeoffError          ends a command with its message and no traceback
 ModelFailure          the model gave no usable answer, which is a result
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class BakeoffError(Exception):
@@ -61,6 +61,12 @@ class ModelFailure(Exception):
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> ConfigError:
     return ConfigError(f"Unknown {kind} '{name}'; the choices are {', '.join(choices)}.")
+
+
+def some(items: Sequence[str], most: int = 20) -> str:
+    """A list for a message, which stays short however many there are."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
 
 
 def explain(error: BakeoffError | OSError) -> str:

@@ -1,16 +1,29 @@
 """One pass over a task's table: which rows can be used, and what is wrong with the others."""
 
+import ast
 import functools
+import json
+import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 from bakeoff.config import Task
 from bakeoff.data import examples, split, tables
-from bakeoff.errors import DataError
+from bakeoff.data.tables.base import as_text
+from bakeoff.errors import ConfigError, DataError, some
 
 LISTED_ROWS = 50
+_UNREADABLE = "unreadable"
+_EMPTY = "empty text"
+_TOO_LONG = "too long"
+_LONGEST_LIST = 10_000  # characters in a cell that is tried as a list of labels
+
+# All that a row comes to before the labels are known: its number, its label cell, its key, its
+# family, its own id, and what is wrong with it or "".
+Entry = tuple[int, str, str, bytes, str, str]
 
 
 @dataclass(frozen=True)
@@ -21,15 +34,83 @@ class Survey:
     left_out: dict[str, int]
 
 
-def cells(task: Task, path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Each row's inputs, then its label, id and baseline, which default to the label."""
+def opened(task: Task, path: Path) -> AbstractContextManager[tables.Table]:
+    """Its columns are the inputs, then the label, id and baseline, which default to the label."""
     extras = [task.label, task.id or task.label, task.baseline or task.label]
-    return tables.read(path, examples.input_columns(task) + extras, task.encoding)
+    return tables.opened(path, examples.input_columns(task) + extras, task.encoding)
+
+
+def cells(task: Task, path: Path) -> Iterator[tuple[int, list[str]]]:
+    """The cells of those columns, for each row that can be read."""
+    spellings = examples.spellings(task)
+    with opened(task, path) as table:
+        for number, row, problem in table.rows:
+            if not problem:
+                wanted = [row[position] for position in table.positions]
+                if (baseline := wanted[-1]).startswith("["):
+                    listed = _labels(baseline, spellings)
+                    wanted[-1] = listed[0] if len(listed) == 1 else baseline
+                yield number, wanted
 
 
 def survey(task: Task, path: Path) -> Survey:
+    with opened(task, path) as table:
+        return judge(task, path, entries(task, table))
+
+
+def entries(task: Task, table: tables.Table) -> Iterator[Entry]:
+    """Needs no option of the task, so that add-task can find them in the same pass."""
+    *input_positions, label_at, id_at, _ = table.positions
+    if label_at in input_positions:
+        raise ConfigError(f"Task {task.name} would show the model its label column '{task.label}'.")
+    text_columns = len(task.text)
+    shared = functools.lru_cache(2**12)(str)  # one string for each label, and not for each row
+    for position, (number, row, problem) in enumerate(table.rows):
+        inputs = examples.tidy(task, [row[at] for at in input_positions])
+        texts = inputs[:text_columns]
+        if problem or not any(texts):
+            yield number, "", "", b"", "", problem or _EMPTY
+            continue
+        too_long = task.max_chars and sum(map(len, texts)) > task.max_chars
+        yield (
+            number,
+            shared(row[label_at][:_LONGEST_LIST]),
+            str(position) if task.split else examples.content_key(inputs),
+            split.family(texts),
+            row[id_at].strip() if task.id else "",
+            _TOO_LONG if too_long else "",
+        )
+
+
+def labels_in(cell: str) -> list[str]:
+    """Labelling tools save a list even where a row has one label: `["spam"]` or `['spam']`."""
+    text = cell.strip()
+    if text.startswith("[") and text.endswith("]"):
+        for parse in (json.loads, ast.literal_eval):
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    value = parse(text)
+                if isinstance(value, list):
+                    return list(dict.fromkeys(filter(str.strip, map(as_text, value))))
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                pass
+    return [cell] if text else []
+
+
+def _labels(cell: str, spellings: dict[str, int]) -> list[str]:
+    return [cell] if examples.canonical(cell) in spellings else labels_in(cell)
+
+
+def judge(task: Task, path: Path, found: Iterable[Entry]) -> Survey:
     spellings = examples.spellings(task)
-    label_of = functools.cache(lambda cell: spellings.get(examples.canonical(cell)))
+
+    @functools.lru_cache(2**14)
+    def gold_of(cell: str) -> int | str:
+        """The option, or why there is none."""
+        if len(listed := _labels(cell, spellings)) != 1:
+            return "several labels" if listed else "empty label"
+        return spellings.get(examples.canonical(listed[0]), "unknown label")
+
     rows: dict[int, tuple[str, int, bytes]] = {}
     first_with_text: dict[str, int] = {}
     ids: set[str] = set()
@@ -37,51 +118,65 @@ def survey(task: Task, path: Path) -> Survey:
     left_out: Counter[str] = Counter()
     disputed: dict[int, list[int]] = defaultdict(list)
 
-    for position, (number, (*raw, label, own_id, _)) in enumerate(cells(task, path)):
-        inputs = examples.tidy(task, raw)
-        texts = inputs[: len(task.text)]
-        if not any(texts):
-            problems["empty text"].append(str(number))
-        elif not label.strip():
-            problems["empty label"].append(str(number))
-        elif (gold := label_of(label)) is None:
-            problems["unknown label"].append(f"{number} ({label.strip()[:40]!r})")
-        elif task.max_chars and sum(map(len, texts)) > task.max_chars:
-            left_out["too long"] += 1
-        elif task.split:
-            rows[number] = (str(position), gold, split.family(texts))
-        elif (first := first_with_text.get(key := examples.content_key(inputs))) is not None:
+    for number, label, key, family, own_id, problem in found:
+        if problem == _EMPTY:
+            problems[problem].append(str(number))
+        elif problem and problem != _TOO_LONG:
+            problems[_UNREADABLE].append(problem)
+        elif isinstance(gold := gold_of(label), str):
+            shown = f" ({label.strip()[:40]!r})" if gold != "empty label" else ""
+            problems[gold].append(f"{number}{shown}")
+        elif problem:
+            left_out[problem] += 1
+        elif (first := first_with_text.get(key)) is not None:
             if rows[first][1] == gold:
                 left_out["repeated"] += 1
             else:
                 disputed[first].append(number)
-        elif task.id and (not own_id.strip() or own_id.strip() in ids):
+        elif task.id and not task.split and (not own_id or own_id in ids):
             problems["empty or repeated id"].append(str(number))
         else:
             first_with_text[key] = number
-            if task.id:
-                ids.add(key := own_id.strip())
-            rows[number] = (key, gold, split.family(texts))
+            if task.id and not task.split:
+                ids.add(key := own_id)
+            rows[number] = (key, gold, family)
 
     for first, others in disputed.items():
         del rows[first]
         problems["one text with two labels"] += map(str, [first, *others])
-    if problems and not task.skip_invalid:
+    if problems and not (task.skip_invalid and rows):
         raise DataError(_listing(task, path, problems))
     if not rows:
         raise DataError(f"{path} has no usable rows for task {task.name}.")
-    return Survey(rows, {**left_out, **{cause: len(found) for cause, found in problems.items()}})
+    return Survey(rows, {**left_out, **{cause: len(each) for cause, each in problems.items()}})
 
 
 def _listing(task: Task, path: Path, problems: dict[str, list[str]]) -> str:
     lines = [f"{path} has rows that cannot be scored:"]
     for cause, found in problems.items():
-        more = f" and {len(found) - LISTED_ROWS:,} more" if len(found) > LISTED_ROWS else ""
-        lines.append(f"  {cause}: row {', '.join(found[:LISTED_ROWS])}{more}")
+        if cause == _UNREADABLE:
+            lines += _unreadable(found)
+        else:
+            lines.append(f"  {cause}: row {some(found, LISTED_ROWS)}")
     if "unknown label" in problems:
-        lines.append(f"The labels of task {task.name} are {', '.join(task.codes or task.labels)}.")
-    lines.append(
-        "Correct them, or leave them out for every candidate with `skip_invalid: true` in "
-        f"conf/task/{task.name}.yaml (--skip-invalid for add-task)."
-    )
+        lines.append(f"The labels of task {task.name} are {some(task.codes or task.labels)}.")
+    if task.skip_invalid:
+        lines.append("That leaves no usable rows.")
+    else:
+        lines.append(
+            "Correct them, or leave them out for every candidate with `skip_invalid: true` in "
+            f"conf/task/{task.name}.yaml (--skip-invalid for add-task)."
+        )
     return "\n".join(lines)
+
+
+def unreadable_in(found: Iterable[Entry]) -> list[str]:
+    return _unreadable([entry[-1] for entry in found if entry[-1] not in ("", _EMPTY, _TOO_LONG)])
+
+
+def _unreadable(problems: list[str]) -> list[str]:
+    """The first few in full, and where the others are. Each starts with `line N` or `row N`."""
+    lines = [f"  {problem}" for problem in problems[:5]]
+    if others := [problem.split()[1].rstrip(":") for problem in problems[5:]]:
+        lines.append(f"  {_UNREADABLE} too: row {some(others, LISTED_ROWS)}")
+    return lines

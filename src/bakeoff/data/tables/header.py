@@ -49,12 +49,13 @@ def _names_by_number(row: Sequence[str], numbers: set[str]) -> bool:
 def locate(request: Request, header: Sequence[str]) -> tuple[list[int], dict[str, int]]:
     """The positions of the wanted columns, and of those optional ones that are there."""
     folded = [fold(name) for name in header]
+    # Numbers are all names or all places, so that two of them never mean one column.
+    by_place = not all(column in folded for column in request.columns if _NUMBER.fullmatch(column))
 
     def matches(column: str) -> list[int]:
-        named = [position for position, name in enumerate(folded) if name == fold(column)]
-        if not named and _NUMBER.fullmatch(column) and int(column) <= len(header):
-            return [int(column) - 1]
-        return named
+        if _NUMBER.fullmatch(column) and (by_place or column not in folded):
+            return [int(column) - 1] if int(column) <= len(header) else []
+        return [position for position, name in enumerate(folded) if name == fold(column)]
 
     for column in request.columns:
         if len(found := matches(column)) != 1:

@@ -88,6 +88,8 @@ def _rows(
                     raise expands(path, limit)
                 spilt = spill is not None and row[spill].strip()
                 yield number, list(row), header.spilt(f"row {number}") if spilt else ""
+        if number != file.metadata.num_rows:
+            raise ValueError(f"it holds {number:,} of its {file.metadata.num_rows:,} rows")
     except _unreadable() as error:
         raise _refusal(path, error) from None
 
@@ -110,6 +112,9 @@ def _batches(path: Path, file: Any, columns: list[str], limit: int) -> Iterator[
         for index, leaf in enumerate(schema)
         if any(f"{leaf.path}.".startswith(f"{column}.") for column in columns)
     }
+    for number in range(file.num_row_groups):
+        # Damaged metadata ends the process if asked for directly, but reading no rows raises.
+        next(file.reader.iter_batches(0, [number], list(leaves), use_threads=False), None)
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
     if sum(g.column(index).total_uncompressed_size for g in groups for index in leaves) > limit:
         raise expands(path, limit)
@@ -143,7 +148,11 @@ def _longest(packed: Any, group: int, leaf: Any, chunk: Any) -> int:
         return int(chunk.total_uncompressed_size)
     if not any("DICTIONARY" in encoding for encoding in chunk.encodings):
         return 0
-    values = next(packed.iter_batches(1, [group], [leaf.path], use_threads=False)).column(0)
+    if (
+        first := next(packed.iter_batches(1, [group], [leaf.path], use_threads=False), None)
+    ) is None:
+        return 0
+    values = first.column(0)
     while pyarrow.types.is_nested(values.type):
         values = values.field(0) if pyarrow.types.is_struct(values.type) else values.values
     if not pyarrow.types.is_dictionary(values.type):

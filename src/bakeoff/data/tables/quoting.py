@@ -37,7 +37,7 @@ def judge(lines: Lines, width: int) -> Quotes:
             text += 1  # a writer that quotes would have quoted this cell
         elif len(taken) > 1 or any('"' in cell or "\t" in cell for cell in cells):
             quoted += 1
-    if text + joined > quoted and (text or not quoted):
+    if (text and text + joined >= quoted) or (joined and not quoted):
         return Quotes.TEXT
     return Quotes.QUOTES if quoted and not text else Quotes.UNSURE
 
