@@ -199,6 +199,15 @@ def test_tfidf_keeps_within_its_budgets_and_says_what_it_used(monkeypatch):
     assert probabilities(spec, ["crisp", "grainy", "purple"]).argmax(1).tolist() == [0, 1, 2]
 
 
+def test_with_many_labels_each_is_fitted_against_some_of_the_rows(monkeypatch):
+    monkeypatch.setattr(svm, "MAX_PAIRS", 20 * 100)
+    cues = [f"cue{n}x" for n in range(20)]
+    rows = training(*table(400, cues), question([f"label{n}" for n in range(20)]))
+    texts, gold = table(200, cues, seed=1)
+    found = probabilities(unfitted(Tfidf).fitted(rows, ask), texts)
+    assert np.mean(found.argmax(axis=1) == gold) > 0.9
+
+
 def test_importing_needs_no_numpy_and_deciding_nothing_more(tmp_path):
     spec = unfitted(Tfidf).fitted(training(*table(20)), ask)
     (path := tmp_path / "spec.json").write_bytes(msgspec.json.encode(spec))

@@ -10,11 +10,12 @@ from sklearn.svm import LinearSVC
 
 from bakeoff.candidates import terms, tuning
 from bakeoff.candidates.linear import Array, Linear
-from bakeoff.candidates.tuning import Floats, Ints
+from bakeoff.candidates.tuning import Floats, Ints, Mask
 
 MAX_TERMS = 100_000
 MAX_WEIGHTS = 16_000_000  # terms times labels; each takes two bytes
 MAX_VALUES = 12_000_000  # the rows' terms in all; each takes about 50 bytes while it is fitted on
+MAX_PAIRS = 1_600_000  # of a label and a row; past it, each label is fitted on some of the rows
 PENALTIES = (50.0, 6.0, 1.0)
 START = 1.0
 USUAL_SHARPNESS = 4.0
@@ -72,12 +73,34 @@ def _vocabulary(
 
 
 def _solve(matrix: csr_matrix, gold: Ints, penalty: float) -> tuple[Floats, Floats]:
+    labels = gold.max() + 1
+    if labels * len(gold) > MAX_PAIRS:
+        each = [_against_nearest(matrix, gold == label, labels, penalty) for label in range(labels)]
+        return np.hstack([weights for weights, _ in each]), np.hstack([bias for _, bias in each])
+    weights, bias = _machine(matrix, gold, penalty)
+    if labels == 2:  # they get one score
+        return np.hstack([-weights, weights]), np.hstack([-bias, bias])
+    return weights, bias
+
+
+def _against_nearest(
+    matrix: csr_matrix, own: Mask, labels: int, penalty: float
+) -> tuple[Floats, Floats]:
+    """One label against the rows that are most like its own, and a sample of the rest."""
+    others = np.flatnonzero(~own)
+    likeness = (matrix @ np.asarray(matrix[own].sum(axis=0)).ravel())[others]
+    ranked = others[np.argsort(-likeness, kind="stable")]
+    half = MAX_PAIRS // labels // 2
+    sample = ranked[half :: len(ranked) // half + 1]
+    rows = np.concatenate([np.flatnonzero(own), ranked[:half], sample])
+    weights, bias = _machine(matrix[rows], own[rows], penalty)
+    return weights.astype(np.float32), bias
+
+
+def _machine(matrix: csr_matrix, gold: Ints | Mask, penalty: float) -> tuple[Floats, Floats]:
     machine = LinearSVC(C=1 / penalty, dual=True, tol=0.1, max_iter=30, random_state=0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         machine.fit(matrix, gold)
-    weights, bias = machine.coef_.T, machine.intercept_
-    if len(bias) == 1:  # two labels get one score
-        return np.hstack([-weights, weights]), np.hstack([-bias, bias])
-    return weights, bias
+    return machine.coef_.T, machine.intercept_

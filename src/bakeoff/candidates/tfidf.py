@@ -15,7 +15,7 @@ from bakeoff.errors import SetupError
 from bakeoff.records import Answer, Case, Identity
 from bakeoff.servers.runtimes import Runtimes
 
-REVISION = 2  # of fitting
+REVISION = 3  # of fitting
 
 
 def identity() -> Identity:
