@@ -1,6 +1,7 @@
 # probe ► fetch ► sample ► infer ► score ► report
 #    └───────────────────► speed ───┘
 #
+# Each stage is the module of the same name in the package bakeoff.stages.
 # probe always runs. The other stages depend on its fingerprints, so that they rerun only for
 # a change that matters. Even then, infer and speed ask only what the journal does not have.
 stages:
@@ -22,25 +23,22 @@ stages:
     cmd: python -m stages.sample
     deps:
       - work/probe/code/sample.json
-      - work/probe/data
+      - work/probe/file/data.json
       - work/fetched.json
     params: [tasks, samples_per_task, seed, background, background_words, target_position]
     outs:
       - work/sample.json: {push: false}  # holds source text
 
   infer:
-    matrix:
-      model: ${models}
-      readout: ${readouts}
-      policy: ${cache_policies}
-    cmd: python -m stages.infer model=${item.model} readout=${item.readout} cache_policy=${item.policy}
+    cmd: python -m stages.infer
     deps:
       - work/probe/code/infer.json
-      - work/probe/model/${item.model}.json
+      - work/probe/model
       - work/sample.json
-    params: [seed, background_words, target_position, trial, concurrency, request]
-    outs:
-      - work/answers/${item.model}/${item.readout}.${item.policy}.json
+    params:
+      - params.yaml:
+    outs:  # `persist` turns off DVC's run cache: the journal alone says what has been answered
+      - work/answers.json: {persist: true}
 
   speed:
     foreach: ${speed_models}
@@ -57,8 +55,7 @@ stages:
     cmd: python -m stages.score
     deps:
       - work/probe/code/score.json
-      - work/sample.json
-      - work/answers
+      - work/answers.json
       - work/speed
     params:
       - params.yaml:
@@ -80,6 +77,11 @@ stages:
     outs:  # `persist` turns off DVC's run cache, which would skip the copy to runs/
       - results/report.md: {persist: true}
       - results/report.html: {persist: true}
+
+# So that `dvc params diff` and `dvc exp diff` show a changed question, variant or model.
+params:
+  - conf/task
+  - conf/model
 
 plots:
   - results/plots/accuracy.json:

@@ -16,7 +16,7 @@ from pathlib import Path
 import httpx
 import yaml
 
-from bakeoff.measure.ask import Method
+from bakeoff.candidates.chat.asking import Method
 from bakeoff.pipeline import jobs, plan
 from bakeoff.project import dial
 from bakeoff.records import Checks

@@ -10,6 +10,7 @@ defaults:
 
 readout: null       # one readout, instead of `readouts`
 cache_policy: null  # one policy, instead of `cache_policies`
+variant: all        # one variant of the tasks; null is their own wording
 limit: null         # a pilot on the first N examples
 retime: false       # ask again what was timed under other load or on battery
 

@@ -7,7 +7,9 @@ from fake_server import FakeServer
 from helpers import Project
 from hypothesis import settings
 
-from bakeoff.measure import ask, interrupt
+from bakeoff.candidates.chat import asking
+from bakeoff.measure import interrupt
+from bakeoff.servers import faults
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
@@ -22,7 +24,8 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("BAKEOFF_LOCK_DIR", str(tmp_path / "locks"))
     monkeypatch.setenv("DVC_NO_ANALYTICS", "1")
     monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path / "dvc-site"))
-    monkeypatch.setattr(ask, "BACK_OFF_S", (0.01, 0.01, 0.01))
+    for module in (asking, faults):
+        monkeypatch.setattr(module, "BACK_OFF_S", (0.01, 0.01, 0.01), raising=False)
     monkeypatch.setattr(interrupt, "_asked_at", [])
 
 

@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from bakeoff.cli import main
-from bakeoff.pipeline import infer, plan
+from bakeoff import catalog, plan
+from bakeoff.measure.item import Item
+from bakeoff.stages import infer
 from bakeoff.project import dial, template
 from bakeoff.records import Attempt, Manifest, Results, Row, TaskInfo
 from bakeoff.store import runs
@@ -34,9 +36,20 @@ def wait_for(condition, seconds=60):
         time.sleep(0.005)
 
 
+def drawn(planned):
+    """The sample's items, at every length."""
+    sample = planned.draw()
+    return [
+        Item(sample.wordings[example.task][0], example, words)
+        for example in sample.examples
+        for words in planned.params.background_words
+    ]
+
+
 class Project:
     def __init__(self, root, capsys):
         self.root, self.capsys = root, capsys
+        self.plain = True  # a fixed sample for the added models alone, with nothing learnt
         template.create(root)
 
     def cli(self, *words):
@@ -55,9 +68,14 @@ class Project:
     def add_task(self, name, file, *flags):
         columns = ["--text", "text", "--label", "label", "--question", "What colour is it?"]
         self.cli("add-task", name, file, *columns, "--force", *flags)
+        if self.plain:
+            self.set(learn=False, race=False, samples_per_task=600)
 
     def add_model(self, name, server, *flags):
         self.cli("add-model", name, "--url", server.url, "--id", name, "--force", *flags)
+        if self.plain:
+            models = catalog.read_yaml(catalog.PARAMS)["models"]
+            self.set(models=[each for each in models if each not in ("tfidf", "minilm")])
 
     def set(self, **changes):
         dial.save(changes)

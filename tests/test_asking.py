@@ -10,9 +10,9 @@ from fake_server import Raw, is_measured, target_of, text_of
 from bakeoff.config import Model, RequestSettings, Server
 from bakeoff.data.background import state
 from bakeoff.errors import ServerFault, TooLong
-from bakeoff.measure.ask import Asker, Method
-from bakeoff.readouts import tokens
-from bakeoff.readouts.base import predict
+from bakeoff.candidates.chat.asking import Asker, Method
+from bakeoff.candidates.chat.readouts import tokens
+from bakeoff.candidates.chat.readouts.base import predict
 from bakeoff.records import Checks, Question
 from bakeoff.servers import client
 from bakeoff.servers.client import Client

@@ -14,7 +14,7 @@ from helpers import REPO, write_csv
 from bakeoff import catalog, codehash
 from bakeoff.deploy import Decider
 from bakeoff.errors import ConfigError, DataError, SetupError
-from bakeoff.pipeline import plan
+from bakeoff import plan
 from bakeoff.project import dial, template
 from bakeoff.servers.dialects import DIALECTS
 

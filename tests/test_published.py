@@ -7,7 +7,7 @@ import pytest
 from helpers import jsonl
 
 from bakeoff.files import sha256
-from bakeoff.pipeline import plan
+from bakeoff import plan
 from bakeoff.project import dial
 
 

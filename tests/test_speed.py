@@ -11,7 +11,7 @@ from fake_server import Raw
 from bakeoff.config import Model, Server
 from bakeoff.errors import ConfigError, DataError, ServerFault, SetupError
 from bakeoff.measure.power import Meter
-from bakeoff.pipeline import plan
+from bakeoff import plan
 from bakeoff.pipeline import speed as stage
 from bakeoff.servers import engine
 from bakeoff.servers.identity import connect

@@ -18,7 +18,7 @@ from bakeoff import catalog
 from bakeoff.config import Pin
 from bakeoff.data import background, hub, tables
 from bakeoff.errors import BakeoffError, ConfigError, DataError
-from bakeoff.pipeline import plan
+from bakeoff import plan
 from bakeoff.project import dial
 
 HEADER = ["text", "label"]

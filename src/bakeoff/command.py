@@ -15,6 +15,8 @@ def run(main: Callable[[], int | None], error_code: int | None = None) -> None:
     """`error_code` replaces an error's own, for commands whose status 1 means something else."""
     # Our matrices are tiny, and idle BLAS threads spin on the cores that are being measured.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # httpx otherwise imports its own command line, which triples its start-up time.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     gc.set_threshold(50_000)  # most of a short command is imports, which make no garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -60,23 +60,6 @@ class Case(Record, frozen=True, kw_only=True):
     seed: int = 0
 
 
-class Example(Record, frozen=True, kw_only=True):
-    """One sampled row. It holds source text, so it never enters a results folder."""
-
-    id: str
-    task: str
-    question: Question
-    text: str
-    seed: int
-    gold: int
-    baseline: int | None = None  # the present system's answer; -1 where it gave none
-    states: dict[int, str] = {}  # the model's input, by background words
-
-    @property
-    def text_hash(self) -> str:
-        return sha256(self.text)[:16]
-
-
 class TaskInfo(Record, frozen=True, kw_only=True):
     type: TaskType
     labels: list[str]
@@ -92,12 +75,7 @@ class TaskInfo(Record, frozen=True, kw_only=True):
     training_rows: int = 0  # set apart and learnt from
     judgeable_rows: int | None = None  # the most that a sample could have
     sampled_rows: int | None = None
-
-
-class Sample(Record, frozen=True, kw_only=True):
-    examples: list[Example]
-    tasks: dict[str, TaskInfo]
-    background: dict[str, str] = {}
+    texts: str | None = None  # names the sampled texts, which are kept outside the results
 
 
 class Attempt(Record, frozen=True, kw_only=True):
@@ -247,11 +225,13 @@ class Checks(Record, frozen=True, kw_only=True):
 
     readout: str
     impossible: str | None = None  # why the model cannot be read this way
+    provisional: bool = False  # the server lacked something that it may be given, so ask again
     top_logprobs: int = 0
     context_window: int | None = None
     quantization: str | None = None
     counts_tokens: bool = True
     power_sources: list[str] = []
+    quirks: dict[str, Any] = {}  # what requests to this model must allow for; not kept in results
 
 
 def require_one_readout(model: str, checks: Iterable[Checks | None]) -> None:
@@ -284,7 +264,7 @@ class Setup(Record, frozen=True, kw_only=True):
     request: dict[str, Any] = {}
     url_hash: str | None = None
     extra_hash: str | None = None  # of the fields that the model adds to its requests
-    code: str | None = None
+    code: str | None = None  # names the way in which its replies were read
     hash: str | None = None  # of everything here that can change an answer or its time
     training_rows: int = 0  # that it was fitted on
     training: str | None = None  # a hash of those rows with their labels

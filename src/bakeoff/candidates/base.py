@@ -3,15 +3,17 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import msgspec
 
 from bakeoff.config import Model
+from bakeoff.data.split import FOLDS as FOLDS
 from bakeoff.records import Answer, Case, Identity, Question
 from bakeoff.servers.runtimes import Runtimes
 
-FOLDS = 5
+# For warm-ups and checks. It belongs to no task and has no label.
+SMOKE_TEXT = "The parcel was left at the side door at noon."
 
 
 class Predictor(Protocol):
@@ -66,6 +68,9 @@ class Source(msgspec.Struct, frozen=True, kw_only=True, dict=True, tag_field="ki
     identity: Identity
     training_rows: int = 0  # that it was fitted on
 
+    # Whether training rows are asked one by one and timed, like judged ones, or in batches.
+    asked_singly: ClassVar[bool] = False
+
     @classmethod
     def of(cls, model: Model, identity: Identity, **own: Any) -> Self:
         """A spec that has not been fitted."""
@@ -85,6 +90,20 @@ class Source(msgspec.Struct, frozen=True, kw_only=True, dict=True, tag_field="ki
         """Whether what was fitted gives away words of the training rows."""
         return False
 
+    @property
+    def window(self) -> int | None:
+        """The most tokens that it reads, where that is known."""
+        return self.identity.context_window
+
+    @property
+    def request_settings(self) -> dict[str, Any]:
+        return {}
+
+    @property
+    def revision(self) -> str | None:
+        """Names the way in which its replies are read."""
+        return None
+
     def asked(self, case: Case) -> object:
         """All that settles the raw answer, apart from the identity. It keys the journal."""
         raise NotImplementedError
@@ -92,6 +111,17 @@ class Source(msgspec.Struct, frozen=True, kw_only=True, dict=True, tag_field="ki
     def reader(self, runtimes: Runtimes) -> Predictor:
         """Gives raw answers, each with its time."""
         raise NotImplementedError
+
+    def process(self, runtimes: Runtimes) -> int | None:
+        """The id of the process that we started to do its work, if there is one."""
+        return None
+
+    def check_room(self, runtimes: Runtimes, cases: Sequence[Case]) -> None:
+        """Raise TooLong before anything is measured, where that can be known."""
+
+    def too_long(self, runtimes: Runtimes, cases: Sequence[Case]) -> list[Case]:
+        """The cases that do not fit, where they can be found."""
+        return []
 
     def probabilities(self, raw: Answer) -> list[float]:
         """What was fitted, applied to a raw answer that is ok."""

@@ -7,7 +7,8 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from bakeoff.pipeline import layout, plan
+from bakeoff import plan
+from bakeoff.stages import layout
 from bakeoff.project import dial, template
 
 
@@ -19,7 +20,7 @@ def run(arguments: Namespace) -> int:
     changes = dial.parse_settings(arguments.settings)
     template.ensure()
     if (limit := changes.pop("limit", arguments.limit)) is not None:
-        from bakeoff.pipeline import infer
+        from bakeoff.stages import infer
 
         infer.direct([plan.make(dial.applied(changes, arguments.preset) | {"limit": limit})])
         return 0
@@ -31,10 +32,10 @@ def run(arguments: Namespace) -> int:
     code = _repro()
     kept = [path for path in runs.kept() if path not in before]
     if kept or not code:
-        from bakeoff.pipeline import publish
+        from bakeoff.stages import report
 
         # A stopped run has only its kept folder, and a run with nothing to do keeps none.
-        publish.recap(kept[-1] if kept else layout.RESULTS.resolve())
+        report.recap(kept[-1] if kept else layout.RESULTS.resolve())
     return code
 
 

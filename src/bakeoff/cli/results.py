@@ -5,9 +5,9 @@ from pathlib import Path
 
 from bakeoff import files
 from bakeoff.errors import BakeoffError, DataError
-from bakeoff.pipeline import publish
+from bakeoff.stages import score
 from bakeoff.records import Row
-from bakeoff.report import terminal
+from bakeoff.report import pages, terminal
 from bakeoff.report.blocks import Table, percent
 from bakeoff.scoring import gate as gating
 from bakeoff.scoring.summary import Summary
@@ -27,8 +27,9 @@ def report(arguments: Namespace) -> None:
         if out != derived and _would_lose_rows(out, results.rows):
             raise DataError(f"{out} holds other results; choose another --out.")
         folder.write(out, results)
-    summary = publish.write_scores(out, results)
-    publish.write_reports(out, summary, results.manifest, results.warmups)
+    summary = score.write_scores(out, results)
+    pages.write(out, summary, results.manifest, results.warmups)
+    print(terminal.render(summary, results.manifest))
     print(f"\nWritten to {out}")
 
 

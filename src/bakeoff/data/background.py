@@ -38,21 +38,27 @@ def words(pool: Sequence[str], targets: Collection[str], key: str, count: int) -
     return found[:count]
 
 
-def state(text: str, filler: Sequence[str] = (), position: Position = "middle") -> str:
-    """The model's input: the marked target, with `filler` around it."""
+def halves(filler: Sequence[str], position: Position) -> tuple[str, str]:
+    """The words that go before the target, and those that go after it."""
     cut = {"start": 0, "middle": len(filler) // 2, "end": len(filler)}[position]
-    before, after = (
-        [f"BACKGROUND (irrelevant):\n{_disarm(' '.join(part))}"] if part else []
-        for part in (filler[:cut], filler[cut:])
-    )
-    return "\n\n".join([*before, f"TARGET:\n{_disarm(text)}\nEND TARGET", *after])
+    return " ".join(filler[:cut]), " ".join(filler[cut:])
+
+
+def state(text: str, before: str = "", after: str = "") -> str:
+    """A chat model's input: the marked target, in its background."""
+    parts = [_marked(before), f"TARGET:\n{disarm(text)}\nEND TARGET", _marked(after)]
+    return "\n\n".join(filter(None, parts))
+
+
+def _marked(filler: str) -> str:
+    return f"BACKGROUND (irrelevant):\n{disarm(filler)}" if filler else ""
 
 
 def _split(text: str, most: int) -> list[str]:
     return text.replace("\ufeff", " ").split(maxsplit=most)[:most]
 
 
-def _disarm(text: str) -> str:
+def disarm(text: str) -> str:
     """A zero-width space keeps a marker inside the text from opening or closing a section."""
     if "TARGET" not in text and "BACKGROUND" not in text:
         return text

@@ -1,4 +1,4 @@
-"""From a task and one row of its table to the example that a model is asked about."""
+"""A task's labels and columns, as its table spells them."""
 
 import re
 import unicodedata
@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from bakeoff.config import Pin, Task
 from bakeoff.data.tables import fold
+from bakeoff.data.wording import content_key as content_key
+from bakeoff.data.wording import quoted_columns as quoted_columns
 from bakeoff.errors import ConfigError
 from bakeoff.files import digest, sha256
 from bakeoff.records import Example, Question
 
-# `${x}` and `{{x}}` are plain text.
-_QUOTE = re.compile(r"(?<![${])\{([\w -]+)\}(?!\})")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
 YES_NO = {
     **dict.fromkeys(("no", "n", "false", "f", "0"), 0),
@@ -40,61 +40,27 @@ def question_hash(task: Task) -> str:
     )
 
 
-def quoted_columns(question: str) -> list[str]:
-    return list(dict.fromkeys(_QUOTE.findall(question)))
-
-
 def input_columns(task: Task) -> list[str]:
     """The columns that the model sees: those of the text, then those that the question quotes."""
     columns = [*task.text, *quoted_columns(task.question)]
     if fold(task.label) in map(fold, columns):
         raise ConfigError(f"Task {task.name} would show the model its label column '{task.label}'.")
+    for name, variant in task.variants.items():
+        quoted = quoted_columns(variant.question or "")
+        if others := [column for column in quoted if column not in quoted_columns(task.question)]:
+            raise ConfigError(
+                f"Variant {name} of {task.name} quotes {{{others[0]}}}; a variant can quote only "
+                "what the task's own question does, so that both are judged on the same rows."
+            )
     return columns
 
 
 def tidy(task: Task, cells: Sequence[str]) -> list[str]:
     """Drop what differs between two savings of one table. A pinned file is taken as it is."""
-    return list(cells if isinstance(task.file, Pin) else map(_tidy_cell, cells))
+    return list(cells if isinstance(task.file, Pin) else map(tidy_cell, cells))
 
 
-def _tidy_cell(cell: str) -> str:
+def tidy_cell(cell: str) -> str:
     if "\r" in cell:
         cell = cell.replace("\r\n", "\n").replace("\r", "\n")
     return unicodedata.normalize("NFC", cell.replace("\xa0", " ").strip())
-
-
-def content_key(inputs: Sequence[str]) -> str:
-    """Stands for the row number in a table that is edited, so that answers outlive edits."""
-    return sha256("\x1f".join(inputs))[:16]
-
-
-def example_id(task: Task, key: str) -> str:
-    return f"{task.name}:{task.split}:{key}" if task.split else f"{task.name}:{key}"
-
-
-def build(
-    task: Task, inputs: Sequence[str], key: str, seed: int, gold: int, baseline: int | None = None
-) -> Example:
-    """`inputs` are the tidied cells of `input_columns`."""
-    texts = dict(zip(task.text, inputs, strict=False))
-    quoted = dict(zip(quoted_columns(task.question), inputs[len(task.text) :], strict=True))
-    labels = task.labels
-    order = list(range(len(labels)))
-    if task.shuffle_options:
-        order.sort(key=lambda index: sha256(f"{seed}:options:{key}:{labels[index]}"))
-    identifier = example_id(task, key)
-    return Example(
-        id=identifier,
-        task=task.name,
-        question=Question(
-            type=task.type,
-            text=_QUOTE.sub(lambda match: quoted[match[1]], task.question),
-            labels=labels,
-            order=order,
-            descriptions=task.descriptions,
-        ),
-        text="\n".join(f"{c}: {t}" for c, t in texts.items()) if len(texts) > 1 else inputs[0],
-        seed=int(sha256(f"{seed}:{identifier}")[:8], 16),
-        gold=gold,
-        baseline=baseline,
-    )

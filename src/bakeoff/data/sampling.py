@@ -1,19 +1,24 @@
-"""Choose rows and build their inputs. Every choice is a sort by SHA-256, so it repeats anywhere."""
+"""Choose rows and build their inputs. Every choice is a sort by a hash, so it repeats anywhere."""
 
 import heapq
 import itertools
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
-import msgspec
+from msgspec.structs import replace
 
 from bakeoff.config import Background, Params, Task
 from bakeoff.console import say
-from bakeoff.data import background, examples, hub
-from bakeoff.data.survey import Survey, cells, survey
+from bakeoff.data import background, examples, hub, split, variants
+from bakeoff.data.sample import Example, Sample
+from bakeoff.data.survey import cells, survey
+from bakeoff.data.wording import example_id
 from bakeoff.errors import ConfigError
 from bakeoff.files import sha256
-from bakeoff.records import Example, Sample, TaskInfo
+from bakeoff.records import TaskInfo
 
+T = TypeVar("T")
 MAX_TOTAL_WORDS = 100_000_000
 
 
@@ -28,75 +33,130 @@ def check_balance(task: Task, size: int) -> None:
 
 
 def draw(params: Params, tasks: Sequence[Task], filler: Background) -> Sample:
-    drawn = {task.name: _draw_task(task, params.samples_per_task, params.seed) for task in tasks}
-    rounds = itertools.zip_longest(*(chosen for chosen, _ in drawn.values()))
-    chosen = [example for round_ in rounds for example in round_ if example]
-    if len(chosen) * sum(params.background_words) > MAX_TOTAL_WORDS:
-        raise ConfigError(
-            f"{len(chosen):,} rows at these lengths pass the limit of {MAX_TOTAL_WORDS:,} "
-            "background words in all; lower samples_per_task or background_words."
-        )
-    longest = max(params.background_words)
-    pool = background.passages(filler) if longest else []
-    targets = {example.text for example in chosen}
-
-    def with_states(example: Example) -> Example:
-        key = f"{params.seed}:background:{example.id}"
-        words = background.words(pool, targets, key, longest) if longest else []
-        states = {
-            count: background.state(example.text, words[:count], params.target_position)
-            for count in params.background_words
-        }
-        return msgspec.structs.replace(example, states=states)
-
-    return Sample(
-        examples=[with_states(example) for example in chosen],
-        tasks={name: info for name, (_, info) in drawn.items()},
-        background=hub.describe(filler.file) if longest else {},
+    parts = [_draw_task(task, params) for task in tasks]
+    sample = Sample(
+        examples=_in_turn(part.examples for part in parts),
+        training={name: rows for part in parts for name, rows in part.training.items()},
+        wordings={name: found for part in parts for name, found in part.wordings.items()},
+        tasks={name: info for part in parts for name, info in part.tasks.items()},
     )
+    return _buried(sample, params, filler) if any(params.background_words) else sample
 
 
-def _draw_task(task: Task, size: int, seed: int) -> tuple[list[Example], TaskInfo]:
-    path = hub.locate(task.file)
+def _draw_task(task: Task, params: Params) -> Sample:
+    path, seed = hub.locate(task.file), params.seed
     found = survey(task, path)
-    if len(found.rows) < size and not task.balance:
-        say(f"{task.name}: using all {len(found.rows):,} rows, fewer than the {size:,} asked for.")
-    numbers = _choose(task, found, size, seed)
+    rows = found.rows
+    division = split.divide(task, rows, seed) if params.learn else split.Division(list(rows))
+    for note in division.notes:
+        say(note)
+
+    def judging_order(number: int) -> object:
+        key, _, family = rows[number]
+        if params.learn:  # by the text, so that tasks on one table take the same rows
+            return split.draw(seed, "sample", family), key
+        return sha256(f"{seed}:sample:{example_id(task.name, task.split, key)}")
+
+    def training_order(number: int) -> object:
+        key, _, family = rows[number]
+        return split.draw(seed, "training", family), key
+
+    size, judgeable = _size(task, params, [rows[number][1] for number in division.judged])
+    judged = _first(task, rows, division.judged, size, judging_order)
+    learnt = _first(task, rows, division.training, split.MAX_TRAINING_ROWS, training_order)
+
     spellings = examples.spellings(task)
-    chosen = []
+    wanted = {*judged, *learnt}
+    read = {}
     for number, (*raw, _, _, present) in cells(task, path):
-        if number in numbers:
-            key, gold, _ = found.rows[number]
-            baseline = spellings.get(examples.canonical(present), -1) if task.baseline else None
-            chosen.append(examples.build(task, examples.tidy(task, raw), key, seed, gold, baseline))
-    chosen.sort(key=lambda example: sha256(f"{seed}:execution:{example.id}"))
-    return chosen, TaskInfo(
+        if number in wanted:
+            key, gold, _ = rows[number]
+            read[number] = Example(
+                id=example_id(task.name, task.split, key),
+                task=task.name,
+                key=key,
+                inputs=examples.tidy(task, raw),
+                gold=gold,
+                baseline=spellings.get(examples.canonical(present), -1) if task.baseline else None,
+            )
+    chosen = [replace(read[number], rank=rank) for rank, number in enumerate(judged)]
+    if task.split and not (params.race or params.learn):  # as in LocalJev's published run
+        chosen.sort(key=lambda example: sha256(f"{seed}:execution:{example.id}"))
+    training = [replace(read[n], fold=split.fold(seed, rows[n][2])) for n in learnt]
+    counts = Counter(gold for _, gold, _ in rows.values())
+    wordings = variants.wordings(task, params, counts, training)
+    alike = len(rows) - len(division.judged) - len(division.training)
+    info = TaskInfo(
         type=task.type,
         labels=task.labels,
         question_hash=examples.question_hash(task),
         source=hub.describe(task.file),
-        rows=len(found.rows),
-        left_out=found.left_out,
+        rows=len(rows),
+        left_out=found.left_out | ({"near duplicate": alike} if alike else {}),
         demo=task.demo,
+        question=task.question,
+        variants={each.variant: each.question for each in wordings if each.variant},
+        costs=wordings[0].costs,
+        balanced=task.balance,
+        training_rows=len(training),
+        judgeable_rows=judgeable,
+        sampled_rows=len(chosen),
+    )
+    return Sample(
+        examples=chosen,
+        training={task.name: training},
+        wordings={task.name: wordings},
+        tasks={task.name: info},
     )
 
 
-def _choose(task: Task, found: Survey, size: int, seed: int) -> set[int]:
-    prefix = f"{seed}:sample:{examples.example_id(task, '')}"
+def _size(task: Task, params: Params, golds: list[int]) -> tuple[int, int]:
+    """How many rows to take, and the most that could be taken."""
+    size, most = params.samples_per_task, len(golds)
+    if task.balance:
+        counts = Counter(golds)
+        most = min(counts[label] for label in range(len(task.labels))) * len(task.labels)
+        if size > most and not (most and (params.race or params.learn)):
+            raise ConfigError(
+                f"samples_per_task={size} cannot be balanced: the rarest class of {task.name} "
+                f"allows at most {most}."
+            )
+    if size > most and not params.race:
+        say(f"{task.name}: using all {most:,} rows, fewer than the {size:,} asked for.")
+    return min(size, most), most
 
-    def rank(number: int) -> str:
-        return sha256(prefix + found.rows[number][0])
 
+def _first(
+    task: Task, rows: split.Rows, numbers: list[int], size: int, order: Callable[[int], Any]
+) -> list[int]:
+    """The first `size` of `numbers` in `order`. For a balanced task they go round the labels."""
     if not task.balance:
-        return set(heapq.nsmallest(size, found.rows, key=rank))
-    check_balance(task, size)
+        return heapq.nsmallest(size, numbers, key=order)
     classes: list[list[int]] = [[] for _ in task.labels]
-    for number, (_, gold, _) in found.rows.items():
-        classes[gold].append(number)
-    if size > (most := min(map(len, classes)) * len(classes)):
+    for number in numbers:
+        classes[rows[number][1]].append(number)
+    return _in_turn(heapq.nsmallest(size, members, key=order) for members in classes)[:size]
+
+
+def _in_turn(lists: Iterable[list[T]]) -> list[T]:
+    return [item for round_ in itertools.zip_longest(*lists) for item in round_ if item is not None]
+
+
+def _buried(sample: Sample, params: Params, filler: Background) -> Sample:
+    lengths = [count for count in params.background_words if count]
+    if len(sample.examples) * sum(lengths) > MAX_TOTAL_WORDS:
         raise ConfigError(
-            f"samples_per_task={size} cannot be balanced: the rarest class of {task.name} "
-            f"allows at most {most}."
+            f"{len(sample.examples):,} rows at these lengths pass the limit of {MAX_TOTAL_WORDS:,} "
+            "background words in all; lower samples_per_task or background_words."
         )
-    each = size // len(classes)
-    return {number for members in classes for number in heapq.nsmallest(each, members, key=rank)}
+    pool = background.passages(filler)
+    targets = {sample.wordings[each.task][0].text_of(each.inputs) for each in sample.examples}
+
+    def surrounded(example: Example) -> Example:
+        key = f"{params.seed}:background:{example.id}"
+        words = background.words(pool, targets, key, max(lengths))
+        around = {n: background.halves(words[:n], params.target_position) for n in lengths}
+        return replace(example, around=around)
+
+    buried = [surrounded(example) for example in sample.examples]
+    return replace(sample, examples=buried, background=hub.describe(filler.file))

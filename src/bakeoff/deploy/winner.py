@@ -7,7 +7,7 @@ from bakeoff import files
 from bakeoff.config import Model, RequestSettings, Task
 from bakeoff.data import examples
 from bakeoff.errors import DataError
-from bakeoff.measure.ask import SMOKE_STATE, Method
+from bakeoff.candidates.chat.asking import SMOKE_STATE, Method
 from bakeoff.probabilities import Calibration
 from bakeoff.records import Checks, Identity, Record, check_format
 

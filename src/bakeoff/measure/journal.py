@@ -3,8 +3,9 @@
 import os
 import secrets
 import threading
+import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -18,7 +19,9 @@ from bakeoff.measure import locks
 from bakeoff.records import check_format
 
 T = TypeVar("T")
-VERSION = 1
+VERSION = 2
+SYNC_S = 0.2  # a kill loses nothing that was written; a power cut loses at most this much
+_encoder = msgspec.json.Encoder()
 
 
 class _Header(msgspec.Struct):
@@ -58,22 +61,33 @@ class Journal:
         self._file = file
         self._entries: dict[str, bytes] = {}
         self._writing = threading.Lock()
+        self._synced_at = 0.0
+        self.version = VERSION
         self._end = self._load()
+
+    def __contains__(self, key: str) -> bool:
+        return self._entries.get(key, b"null") != b"null"
 
     def get(self, key: str, kind: type[T]) -> T | None:
         raw = self._entries.get(key, b"null")
         return None if raw == b"null" else msgspec.json.decode(raw, type=kind)
 
     def put(self, key: str, value: object) -> None:
-        """Returns once the entry is on the disk."""
-        raw = msgspec.json.encode(value)
-        line = msgspec.json.encode(_Line(key, msgspec.Raw(raw), _checksum(key, raw))) + b"\n"
+        self.put_all({key: value})
+
+    def put_all(self, values: Mapping[str, object]) -> None:
+        raws = {key: _encoder.encode(value) for key, value in values.items()}
+        line = _encoder.encode_lines(
+            [_Line(key, msgspec.Raw(raw), _checksum(key, raw)) for key, raw in raws.items()]
+        )
         with self._writing:
             try:
                 written = 0
                 while written < len(line):
                     written += self._file.write(line[written:])
-                os.fsync(self._file.fileno())
+                if time.monotonic() > self._synced_at + SYNC_S:
+                    os.fsync(self._file.fileno())
+                    self._synced_at = time.monotonic()
             except OSError as error:
                 with suppress(OSError):  # if this fails too, the next run mends the torn line
                     self._file.truncate(self._end)
@@ -82,13 +96,13 @@ class Journal:
                     "run the same command, which keeps every earlier answer."
                 ) from None
             self._end += len(line)
-            self._entries[key] = raw
+            self._entries |= raws
 
     def _load(self) -> int:
         decode = msgspec.json.Decoder(_Line).decode
         with self._path.open("rb") as file:
             end = len(first := file.readline())
-            _read_header(self._path, first)
+            self.version = _read_header(self._path, first).format_version
             for number, text in enumerate(file, 2):
                 if not text.endswith(b"\n"):
                     say(f"Mended {self._path}: dropped its torn last line, line {number}.")
@@ -111,7 +125,11 @@ def opened(model: str) -> Iterator[Journal]:
     with locks.journal(path):
         _create(path)
         with path.open("ab", buffering=0) as file:
-            yield Journal(path, file)
+            try:
+                yield Journal(path, file)
+            finally:
+                with suppress(OSError):  # what is written stays written
+                    os.fsync(file.fileno())
 
 
 def _create(path: Path) -> None:

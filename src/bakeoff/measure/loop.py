@@ -1,33 +1,21 @@
-"""The request loop: ask each item once, and hand every answer on at once."""
+"""The timed loop: decide each item once, and hand every answer on at once."""
 
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import msgspec
 
 from bakeoff.errors import ServerFault
 from bakeoff.measure import interrupt
-from bakeoff.measure.ask import Asker
 from bakeoff.measure.conditions import Monitor
 from bakeoff.measure.power import Meter
-from bakeoff.measure.preflight import Item
-from bakeoff.records import Answer, Example, now
+from bakeoff.records import Answer, now
 
+T = TypeVar("T")
 FAULTS_IN_A_ROW = 5
-
-
-def schedule(examples: Sequence[Example], lengths: Sequence[int], policy: str) -> list[Item]:
-    """Lengths alternate, so that none is always second. Shared prefixes come together."""
-    items = [
-        Item(example, words)
-        for index, example in enumerate(examples)
-        for words in (lengths[::-1] if index % 2 else lengths)
-    ]
-    if policy == "shared-prefix":
-        items.sort(key=lambda item: (item.example.task, item.example.question.order))
-    return items
 
 
 class _Ledger:
@@ -51,29 +39,31 @@ class _Ledger:
 
 
 def run(
-    items: Sequence[Item],
-    askers: Sequence[Asker],
-    keep: Callable[[Asker, Item, Answer], None],
+    items: Sequence[T],
+    decide: Callable[[T], Answer],
+    keep: Callable[[T, Answer], None],
+    concurrency: int,
     monitor: Monitor,
     meter: Meter,
 ) -> None:
-    """One request in flight per asker. An item that meets an outage goes to the back."""
+    """An item that meets an outage goes to the back."""
     queue = deque(items)
     ledger = _Ledger(meter)
     shared = threading.Lock()
     errors: list[BaseException] = []
     faults = 0
 
-    def decide(asker: Asker, item: Item) -> Answer:
+    def measured(item: T) -> Answer:
         with shared:
             start, seconds_before, joules_before = ledger.mark(+1)
         try:
-            answer = asker.ask(item.example.question, item.state, item.example.seed)
+            answer = decide(item)
         finally:
             with shared:
                 end, seconds, joules = ledger.mark(-1)
                 conditions = monitor.read()
-        models_part = 1 - asker.lost_s / (end - start)
+        # The rest went on the server's faults and on our own checks.
+        models_part = min(1.0, answer.elapsed_ms / 1000 / (end - start))
         used = None if joules is None or joules_before is None else joules - joules_before
         return msgspec.structs.replace(
             answer,
@@ -83,7 +73,7 @@ def run(
             **vars(conditions),
         )
 
-    def work(asker: Asker) -> None:
+    def work() -> None:
         nonlocal faults
         try:
             while not errors:
@@ -93,7 +83,7 @@ def run(
                     item = queue.popleft()
                 interrupt.check()
                 try:
-                    keep(asker, item, decide(asker, item))
+                    keep(item, measured(item))
                     faults = 0
                 except ServerFault:
                     queue.append(item)
@@ -102,10 +92,10 @@ def run(
         except BaseException as error:
             errors.append(error)
 
-    helpers = [threading.Thread(target=work, args=(asker,), daemon=True) for asker in askers[1:]]
+    helpers = [threading.Thread(target=work, daemon=True) for _ in range(concurrency - 1)]
     for helper in helpers:
         helper.start()
-    work(askers[0])
+    work()
     if not any(isinstance(error, KeyboardInterrupt) for error in errors):
         for helper in helpers:
             helper.join()

@@ -9,7 +9,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 class Sweeper(basic_sweeper.BasicSweeper):
     def sweep(self, arguments: list[str]) -> None:
         # Imported late: Hydra loads every plugin at the start of every program.
-        from bakeoff.pipeline import entry, infer, sweep
+        from bakeoff.stages import entry, infer, sweep
 
         assert self.config and self.hydra_context
         loader = self.hydra_context.config_loader
@@ -19,4 +19,4 @@ class Sweeper(basic_sweeper.BasicSweeper):
         if isinstance(self.launcher, basic_launcher.BasicLauncher):
             infer.direct(plans)
         else:
-            infer.direct(plans, functools.partial(sweep.launch, self.launcher, overrides))
+            infer.direct(plans, functools.partial(sweep.launch, self.launcher))

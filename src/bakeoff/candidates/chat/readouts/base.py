@@ -1,0 +1,54 @@
+"""What all readouts share.
+
+A readout is a generator: it yields a prompt, is sent the reply, and at last returns a reading.
+It does no input or output, so measuring, `show` and `decide` all run the same code.
+"""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+
+from bakeoff.records import Question
+from bakeoff.servers.chat import Completion, Prompt
+
+
+@dataclass(frozen=True, kw_only=True)
+class Allowance:
+    """What the settings and the server let a readout do."""
+
+    max_output_tokens: int
+    corrective_retries: int
+    top_logprobs: int
+    prefill: bool
+
+
+@dataclass(frozen=True)
+class Reading:
+    probabilities: list[float]  # in label order, summing to 1
+    label_mass: float | None = None
+    unseen_labels: int | None = None
+
+
+Steps = Generator[Prompt, Completion, Reading]
+
+
+def shown(question: Question, index: int) -> str:
+    label = question.labels[index]
+    meaning = question.descriptions.get(label)
+    return f"{label} ({meaning})" if meaning else label
+
+
+def problem(values: Sequence[object], count: int) -> str | None:
+    """Why `values` are not `count` probabilities."""
+    if len(values) != count:
+        return f"it had {len(values)} numbers instead of {count}"
+    if not all(isinstance(v, int | float) and type(v) is not bool and 0 <= v <= 1 for v in values):
+        return "every value must be a number from 0 to 1"
+    return None if count == 1 or any(values) else "the numbers were all zero"
+
+
+def in_label_order(question: Question, values: Sequence[float]) -> list[float]:
+    """Normalise one probability of yes, or one number per option as the model saw them."""
+    if len(values) == 1:
+        return [1.0 - values[0], float(values[0])]
+    total = sum(values)
+    return [value / total for _, value in sorted(zip(question.order, values, strict=True))]

@@ -1,0 +1,1 @@
+"""Bring what earlier releases stored up to the present formats."""
