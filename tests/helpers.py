@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from bakeoff.cli import main
 from bakeoff import catalog, plan
+from bakeoff.cli import main
 from bakeoff.measure.item import Item
-from bakeoff.stages import infer
 from bakeoff.project import dial, template
 from bakeoff.records import Attempt, Manifest, Results, Row, TaskInfo
+from bakeoff.stages import infer
 from bakeoff.store import runs
 
 REPO = Path(__file__).parents[1]

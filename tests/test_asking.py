@@ -6,13 +6,14 @@ import time
 
 import pytest
 from fake_server import Raw, is_measured, target_of, text_of
+from msgspec.structs import replace
 
+from bakeoff.candidates.base import predict
+from bakeoff.candidates.chat.asking import Asker, Method
+from bakeoff.candidates.chat.readouts import tokens
 from bakeoff.config import Model, RequestSettings, Server
 from bakeoff.data.background import state
 from bakeoff.errors import ServerFault, TooLong
-from bakeoff.candidates.chat.asking import Asker, Method
-from bakeoff.candidates.chat.readouts import tokens
-from bakeoff.candidates.chat.readouts.base import predict
 from bakeoff.records import Checks, Question
 from bakeoff.servers import client
 from bakeoff.servers.client import Client
@@ -28,7 +29,10 @@ def ask(server, readout="json", asked=None, text="It is green", timeout_s=5, non
     checks = Checks(readout=readout, top_logprobs=server.top_logprobs)
     method = Method(model, checks, RequestSettings(0, 256, 2, timeout_s, 0), nonce)
     with Client(server.url) as connection:
-        return Asker(connection, method).ask(asked or question(), state(text), 1)
+        answer = Asker(connection, method).ask(asked or question(), state(text), 1)
+    return replace(
+        answer, prediction=answer.ok and predict(asked or question(), answer.probabilities)
+    )
 
 
 def saying(*messages, **fields):

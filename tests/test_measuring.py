@@ -105,6 +105,7 @@ def test_a_failed_sync_leaves_no_half_line(starter, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
+    monkeypatch.setattr(journal, "SYNC_S", 0)
     with journal.opened("m") as opened:
         opened.put("kept", 1)
         with monkeypatch.context() as patch, pytest.raises(DataError, match="No space left"):
@@ -187,8 +188,7 @@ def test_other_load_is_seen(project, server, monkeypatch):
         for spinner in spinners:
             spinner.kill()
             spinner.wait()
-    assert project.read("summary.json")["verdicts"][0]["basis"] == "quality"
-    assert "Timed under load from other programs" in project.out
+    assert project.read("summary.json")["cells"][0]["busy_share"] > 0.1
 
 
 def test_retiming_asks_only_what_was_disturbed_and_dvc_notices(project, server, monkeypatch):

@@ -11,10 +11,9 @@ import pytest
 from fake_server import Raw
 from helpers import REPO, write_csv
 
-from bakeoff import catalog, codehash
+from bakeoff import catalog, codehash, plan
 from bakeoff.deploy import Decider
 from bakeoff.errors import ConfigError, DataError, SetupError
-from bakeoff import plan
 from bakeoff.project import dial, template
 from bakeoff.servers.dialects import DIALECTS
 

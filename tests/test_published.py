@@ -4,42 +4,45 @@ import json
 import shutil
 
 import pytest
-from helpers import jsonl
+from helpers import drawn, jsonl
 
-from bakeoff.files import sha256
 from bakeoff import plan
+from bakeoff.files import sha256
 from bakeoff.project import dial
 
 
 def draw(**changes):
-    return plan.make(dial.applied(changes, "localjev")).draw().examples
+    items = drawn(plan.make(dial.applied(changes, "localjev")))
+    return {
+        short.example.id: (short, long) for short, long in zip(items[::2], items[1::2], strict=True)
+    }
 
 
 def test_the_public_suite_is_the_published_one(starter, published):
     ours = [
         {
-            "id": example.id,
-            "gold": example.gold,
-            "stateHash": {str(words): sha256(state) for words, state in example.states.items()},
+            "id": name,
+            "gold": short.example.gold,
+            "stateHash": {str(item.words): sha256(item.case.state) for item in (short, long)},
             **(
-                {"optionOrder": [example.question.labels[i] for i in example.question.order]}
-                if example.task == "ag_news"
+                {"optionOrder": [short.wording.labels[i] for i in short.case.question.order]}
+                if short.example.task == "ag_news"
                 else {}
             ),
         }
-        for example in draw()
+        for name, (short, long) in draw().items()
     ]
     assert len(ours) == 120 and ours == jsonl(published / "suite.jsonl")
 
 
 def test_a_larger_public_sample_keeps_the_long_inputs(starter, mirror):
-    larger = {example.id: example for example in draw(samples_per_task=60)}
-    targets = [example.text for example in larger.values()]
-    changed = [example for example in draw() if larger[example.id] != example]
+    larger = draw(samples_per_task=60)
+    targets = [short.text for short, _ in larger.values()]
+    changed = [long for name, (_, long) in draw().items() if larger[name][1].case != long.case]
     # Only where a background passage has become a target, and must now be skipped.
     assert len(changed) < 6
     assert all(
-        any(text[:60] in e.states[2048] for text in targets if text != e.text) for e in changed
+        any(text[:60] in e.case.state for text in targets if text != e.text) for e in changed
     )
 
 

@@ -9,13 +9,16 @@ import pytest
 from helpers import synthetic
 from msgspec.structs import replace
 
-from bakeoff.pipeline import publish
+from bakeoff.report import pages, terminal
+from bakeoff.stages import score
 
 HOSTILE = "<img src=x onerror=a()>|*[x](y)$z$\x1b[2J"
 
 
 def publish_to(path, results):
-    publish.write_reports(path, publish.write_scores(path, results), results.manifest, [])
+    summary = score.write_scores(path, results)
+    pages.write(path, summary, results.manifest, [])
+    print(terminal.render(summary, results.manifest))
 
 
 def test_names_and_labels_stay_text(tmp_path, capsys):

@@ -8,16 +8,16 @@ from pathlib import Path
 import pytest
 from fake_server import Raw
 
+from bakeoff import plan
 from bakeoff.config import Model, Server
 from bakeoff.errors import ConfigError, DataError, ServerFault, SetupError
 from bakeoff.measure.power import Meter
-from bakeoff import plan
-from bakeoff.pipeline import speed as stage
 from bakeoff.servers import engine
 from bakeoff.servers.identity import connect
 from bakeoff.servers.serving import Served
 from bakeoff.speed import quick, score, stream, submit
 from bakeoff.speed.runner import Runner
+from bakeoff.stages import speed as stage
 
 
 @pytest.mark.parametrize(
@@ -147,9 +147,9 @@ def test_the_stage_resumes_by_scenario(starter, fast):
     starter.set(speed_models=["alpha"])
     fast.script = lambda *_: Raw(503) if len(streamed(fast)) == 4 else None
     with pytest.raises(ServerFault):
-        stage.stage(plan.from_file())
+        stage.run(plan.from_file())
     for _ in range(2):
-        stage.stage(plan.from_file())
+        stage.run(plan.from_file())
     assert len(streamed(fast)) == len(quick.PROBES) + 2 + 1  # two warm-ups, one failure
 
 

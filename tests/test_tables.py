@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import types
 import unicodedata
 from pathlib import Path
 
@@ -10,15 +11,14 @@ import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
-from helpers import write_csv
+from helpers import drawn, write_csv
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from bakeoff import catalog
+from bakeoff import catalog, plan
 from bakeoff.config import Pin
 from bakeoff.data import background, hub, tables
 from bakeoff.errors import BakeoffError, ConfigError, DataError
-from bakeoff import plan
 from bakeoff.project import dial
 
 HEADER = ["text", "label"]
@@ -74,7 +74,12 @@ def sampled(starter, name, content, *flags):
     else:
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
     starter.add_task("t", name, *flags)
-    return plan.from_file().draw().examples
+    return [
+        types.SimpleNamespace(
+            id=i.example.id, gold=i.example.gold, text=i.text, question=i.case.question
+        )
+        for i in drawn(plan.from_file())
+    ]
 
 
 @pytest.mark.parametrize("name", SAVINGS)
@@ -197,11 +202,9 @@ def test_background_from_an_own_file_at_each_position(project, position, before)
     Path("words.txt").write_text("one\ufefftwo three\n\nfour five\n", "utf-8")
     Path("conf/background/mine.yaml").write_text("file: words.txt\n")
     changes = {"background": "mine", "background_words": [7], "target_position": position}
-    example = plan.make(dial.applied(changes)).draw().examples[0]
-    parts = (
-        example.states[7]
-        .replace("BACKGROUND (irrelevant):", "")
-        .split(background.state(example.text))
+    example = drawn(plan.make(dial.applied(changes)))[0]
+    parts = example.case.state.replace("BACKGROUND (irrelevant):", "").split(
+        background.state(example.text)
     )
     assert [len(part.split()) for part in parts] == [before, 7 - before]
     assert set(" ".join(parts).split()) == {"one", "two", "three", "four", "five"}

@@ -1,8 +1,10 @@
 # What to measure. Names refer to files under conf/model, conf/task and conf/background.
-models: [smollm2_135m, smollm2_360m]
+models: [tfidf, minilm, smollm2_135m, smollm2_360m]
 readouts: [auto]  # auto, logprobs, json, systemone
 tasks: [ag_news, boolq, sst5]
-samples_per_task: 40
+samples_per_task: 2000  # in a race, the most
+learn: true  # set rows apart for the candidates to learn from
+race: true  # stop asking once the verdict is settled
 seed: 20260918
 trial: 1  # raise it to measure everything afresh
 

@@ -43,7 +43,9 @@ class Plan:
     @property
     def asked(self) -> list[Model]:
         """The models that `infer` puts questions to."""
-        names = [each for name in self.params.models for each in self.models[name].cascade or [name]]
+        names = [
+            each for name in self.params.models for each in self.models[name].cascade or [name]
+        ]
         return [self.models[name] for name in dict.fromkeys(names)]
 
     @property

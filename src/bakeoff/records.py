@@ -10,7 +10,6 @@ import msgspec
 
 from bakeoff.config import ModelKind, TaskType
 from bakeoff.errors import DataError, SetupError
-from bakeoff.files import sha256
 
 RESULTS_VERSION = 1
 

@@ -112,10 +112,6 @@ class Source(msgspec.Struct, frozen=True, kw_only=True, dict=True, tag_field="ki
         """Gives raw answers, each with its time."""
         raise NotImplementedError
 
-    def process(self, runtimes: Runtimes) -> int | None:
-        """The id of the process that we started to do its work, if there is one."""
-        return None
-
     def check_room(self, runtimes: Runtimes, cases: Sequence[Case]) -> None:
         """Raise TooLong before anything is measured, where that can be known."""
 

@@ -1,5 +1,6 @@
 """A fast candidate first, and a slow one only where the first is unsure."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -86,7 +87,7 @@ def choose(training: Training, first: HeldOut, then: HeldOut) -> Choice:
     sure = [confidence(question, probabilities) for probabilities in first]
     by_first, by_then = earned(first), earned(then)
     levels = sorted(set(sure))
-    between = [(low + high) / 2 for low, high in zip(levels, levels[1:], strict=False)]
+    between = [(low + high) / 2 for low, high in itertools.pairwise(levels)]
     choices = [
         Choice(
             threshold,

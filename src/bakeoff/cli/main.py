@@ -62,11 +62,21 @@ def _parser() -> argparse.ArgumentParser:
     add = command("add-task", "tasks.add_task", "add a task from your own table")
     add("name")
     add("file", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx")
-    add("--text", required=True, action="append", metavar="COLUMN", help="a name, or a number from 1; repeat for several")
+    add(
+        "--text",
+        required=True,
+        action="append",
+        metavar="COLUMN",
+        help="a name, or a number from 1; repeat for several",
+    )
     add("--label", required=True, metavar="COLUMN")
     add("--question", required=True, metavar="TEXT", help="{COLUMN} quotes a cell of the row")
     add("--type", choices=["choice", "noul", "yesno", "score"], help="inferred where it is plain")
-    add("--levels", metavar="A,B,C", help="a score's levels, lowest first, or a choice's options; they also name numbered labels")
+    add(
+        "--levels",
+        metavar="A,B,C",
+        help="a score's levels, lowest first, or a choice's options; they can name numbers",
+    )
     add("--id", metavar="COLUMN", help="your own ids, which appear in results")
     add("--baseline", metavar="COLUMN", help="the present system's answers")
     add("--skip-invalid", action="store_true", help="leave out rows that cannot be scored")

@@ -8,8 +8,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from bakeoff import plan
-from bakeoff.stages import layout
 from bakeoff.project import dial, template
+from bakeoff.stages import layout
 
 
 def init(arguments: Namespace) -> None:

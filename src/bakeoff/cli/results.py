@@ -5,12 +5,12 @@ from pathlib import Path
 
 from bakeoff import files
 from bakeoff.errors import BakeoffError, DataError
-from bakeoff.stages import score
 from bakeoff.records import Row
 from bakeoff.report import pages, terminal
 from bakeoff.report.blocks import Table, percent
 from bakeoff.scoring import gate as gating
 from bakeoff.scoring.summary import Summary
+from bakeoff.stages import score
 from bakeoff.store import folder, localjev, merge, runs
 from bakeoff.text import printable
 

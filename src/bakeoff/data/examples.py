@@ -9,8 +9,7 @@ from bakeoff.data.tables import fold
 from bakeoff.data.wording import content_key as content_key
 from bakeoff.data.wording import quoted_columns as quoted_columns
 from bakeoff.errors import ConfigError
-from bakeoff.files import digest, sha256
-from bakeoff.records import Example, Question
+from bakeoff.files import digest
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
 YES_NO = {

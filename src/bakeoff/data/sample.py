@@ -21,4 +21,5 @@ class Sample(Record, frozen=True, kw_only=True):
     training: dict[str, list[Example]]  # by task, in a random order
     wordings: dict[str, list[Wording]]  # by task: its own, then its variants
     tasks: dict[str, TaskInfo]
+    large: list[str] = []  # the tasks whose tables are slow to read again
     background: dict[str, str] = {}

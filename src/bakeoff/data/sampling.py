@@ -20,6 +20,7 @@ from bakeoff.records import TaskInfo
 
 T = TypeVar("T")
 MAX_TOTAL_WORDS = 100_000_000
+LARGE_TABLE_BYTES = 8 * 2**20
 
 
 def check_balance(task: Task, size: int) -> None:
@@ -39,6 +40,7 @@ def draw(params: Params, tasks: Sequence[Task], filler: Background) -> Sample:
         training={name: rows for part in parts for name, rows in part.training.items()},
         wordings={name: found for part in parts for name, found in part.wordings.items()},
         tasks={name: info for part in parts for name, info in part.tasks.items()},
+        large=[name for part in parts for name in part.large],
     )
     return _buried(sample, params, filler) if any(params.background_words) else sample
 
@@ -107,6 +109,7 @@ def _draw_task(task: Task, params: Params) -> Sample:
         training={task.name: training},
         wordings={task.name: wordings},
         tasks={task.name: info},
+        large=[task.name] if path.stat().st_size > LARGE_TABLE_BYTES else [],
     )
 
 

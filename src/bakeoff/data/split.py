@@ -67,7 +67,8 @@ def divide(task: Task, rows: Rows, seed: int) -> Division:
     if task.train_share and (len(rows) < MIN_ROWS_TO_DIVIDE or not (judged and training)):
         note = (
             f"{task.name} has too few rows to divide ({len(rows):,}; it takes "
-            f"{MIN_ROWS_TO_DIVIDE}, with some on each side), so all are judged and nothing is learnt."
+            f"{MIN_ROWS_TO_DIVIDE}, with some on each side), so all are judged and nothing is "
+            "learnt."
         )
         return Division(list(rows), notes=[note])
     learnt = {rows[number][1] for number in training}

@@ -10,13 +10,13 @@ from typing import Any, Self
 import msgspec
 
 from bakeoff import environment
+from bakeoff.candidates.chat.asking import Asker, Method, new_nonce
+from bakeoff.candidates.chat.readouts.base import predict
 from bakeoff.console import say
 from bakeoff.data import background, examples
 from bakeoff.deploy import winner
 from bakeoff.errors import DataError, SetupError, TooLong
-from bakeoff.candidates.chat.asking import Asker, Method, new_nonce
 from bakeoff.measure.preflight import Item, Window
-from bakeoff.candidates.chat.readouts.base import predict
 from bakeoff.records import Answer, Question
 from bakeoff.servers import identity
 from bakeoff.servers.dialects import dialect

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from bakeoff import files
+from bakeoff.candidates.chat.asking import SMOKE_STATE, Method
 from bakeoff.config import Model, RequestSettings, Task
 from bakeoff.data import examples
 from bakeoff.errors import DataError
-from bakeoff.candidates.chat.asking import SMOKE_STATE, Method
 from bakeoff.probabilities import Calibration
 from bakeoff.records import Checks, Identity, Record, check_format
 

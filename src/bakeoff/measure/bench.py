@@ -7,7 +7,7 @@ from typing import Self
 from bakeoff import files
 from bakeoff.candidates.identities import sight_all
 from bakeoff.config import Model
-from bakeoff.measure import journal, locks, sighting
+from bakeoff.measure import journal, locks
 from bakeoff.measure.progress import Progress
 from bakeoff.measure.sighting import Sighting
 from bakeoff.records import Checks
@@ -55,7 +55,7 @@ class Bench:
     def settle(self, model: Model) -> None:
         """Some of an identity can be had only from a model that is loaded."""
         if not model.embedded and (key := files.digest(model)) not in self._settled:
-            self._sightings[key] = sighting.settled(model)
+            self._sightings[key] = self.sighting(model).settled(model)
             self._settled.add(key)
 
     @contextmanager

@@ -75,7 +75,9 @@ class Cascading(Entrant):
         return self._setup(
             task,
             "+".join(dict.fromkeys([first.machine, then.machine])),
-            identity=Identity(server="cascade", id=members, weights=files.digest(told), sees_swaps=True),
+            identity=Identity(
+                server="cascade", id=members, weights=files.digest(told), sees_swaps=True
+            ),
             training_rows=spec.training_rows if spec else 0,
             training=first.training,
             frozen=self._specs[task][1] if spec else None,

@@ -56,7 +56,9 @@ def check(recorder: Recorder, readout: str, policy: str) -> None:
 
 
 def _stored(recorder: Recorder, readout: str) -> Checks | None:
-    return recorder.journal.get(_key(recorder, readout), Checks) or earlier.checks(recorder, readout)
+    return recorder.journal.get(_key(recorder, readout), Checks) or earlier.checks(
+        recorder, readout
+    )
 
 
 def _key(recorder: Recorder, readout: str) -> str:

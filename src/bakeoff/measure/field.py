@@ -11,6 +11,7 @@ from bakeoff.measure.cascading import Cascading
 from bakeoff.measure.entrant import Entrant, Entry
 from bakeoff.measure.single import Single
 from bakeoff.plan import Plan
+from bakeoff.servers.identity import Absent
 
 
 def entrants(plan: Plan, sample: Sample, bench: Bench) -> list[Entrant]:
@@ -58,7 +59,7 @@ def require_present(field: Sequence[Entrant], bench: Bench) -> None:
     """
     models = [model for entrant in field for model in entrant.models]
     in_use = {model.server.url for model in models if not bench.sighting(model).absent}
-    absent = {}
+    absent: dict[str, tuple[str | None, Absent]] = {}
     for entrant in field:
         missing = [(m, why) for m in entrant.models if (why := bench.sighting(m).absent)]
         if missing and _has_work(entrant):
@@ -78,7 +79,9 @@ def _has_work(entrant: Entrant) -> bool:
     wanted = entrant.everything()
     try:
         with entrant.bench.replaying():
-            entrant.ask(entrant.first(dict.fromkeys(wanted, 1) if entrant.entry.params.race else wanted))
+            entrant.ask(
+                entrant.first(dict.fromkeys(wanted, 1) if entrant.entry.params.race else wanted)
+            )
     except Unanswered:
         return True
     return False

@@ -34,7 +34,10 @@ def cascade_hints(field: Sequence[Entrant], rows: Sequence[Row]) -> list[Cascade
             first = max(faster, key=accuracy.__getitem__, default=None)
             if not first or [first.model, then.model] in entered:
                 continue
-            if singles[then].entry.model.kind == "chat" and accuracy[then] > accuracy[first] - TOO_WEAK:
+            if (
+                singles[then].entry.model.kind == "chat"
+                and accuracy[then] > accuracy[first] - TOO_WEAK
+            ):
                 with suppress(Unanswered):
                     hints.append(_hint(task, singles[first], singles[then], ms[first], ms[then]))
     return sorted(filter(None, hints), key=lambda hint: (hint.task, -hint.accuracy))

@@ -16,6 +16,7 @@ from bakeoff.records import Answer, now
 
 T = TypeVar("T")
 FAULTS_IN_A_ROW = 5
+BOOKKEEPING_S = 0.02  # a call that outlasts its decision by more has sent other requests too
 
 
 class _Ledger:
@@ -36,6 +37,14 @@ class _Ledger:
             self._joules += ((joules or 0) - (joules_then or 0)) / self._in_flight
         self._in_flight += change
         return moment, self._seconds, None if joules is None else self._joules
+
+
+def _models_part(answer: Answer, seconds: float) -> float:
+    """Of the `seconds` that a call took. The rest went on the server's faults and our checks."""
+    off_the_clock = any(attempt.kind in ("server_fault", "untimed") for attempt in answer.attempts)
+    if off_the_clock or seconds - answer.elapsed_ms / 1000 > BOOKKEEPING_S:
+        return min(1.0, answer.elapsed_ms / 1000 / seconds)
+    return 1.0
 
 
 def run(
@@ -62,8 +71,7 @@ def run(
             with shared:
                 end, seconds, joules = ledger.mark(-1)
                 conditions = monitor.read()
-        # The rest went on the server's faults and on our own checks.
-        models_part = min(1.0, answer.elapsed_ms / 1000 / (end - start))
+        models_part = _models_part(answer, end - start)
         used = None if joules is None or joules_before is None else joules - joules_before
         return msgspec.structs.replace(
             answer,

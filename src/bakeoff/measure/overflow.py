@@ -12,7 +12,9 @@ from bakeoff.servers.runtimes import Runtimes
 LISTED_ROWS = 50
 
 
-def explained(error: TooLong, spec: Source, runtimes: Runtimes, items: Sequence[Item]) -> SetupError:
+def explained(
+    error: TooLong, spec: Source, runtimes: Runtimes, items: Sequence[Item]
+) -> SetupError:
     window = f"{spec.window:,}-token " if spec.window else ""
     longest = max(item.words for item in items)
     advice = dialect(spec.model.server.kind).window
@@ -33,7 +35,9 @@ def explained(error: TooLong, spec: Source, runtimes: Runtimes, items: Sequence[
         by_task[item.example.task].append(item)
     for task, rows in by_task.items():
         sizes = [sum(map(len, row.example.inputs[: len(row.wording.text)])) for row in rows]
-        named = [f"{r.example.id} ({size:,} characters)" for r, size in zip(rows, sizes, strict=True)]
+        named = [
+            f"{r.example.id} ({size:,} characters)" for r, size in zip(rows, sizes, strict=True)
+        ]
         message += (
             f"\n{len(rows):,} rows of {task} are too long: {', '.join(named[:LISTED_ROWS])}. "
             f"`max_chars: {min(sizes) - 1}` in conf/task/{task}.yaml leaves them out for every "

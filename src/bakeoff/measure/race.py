@@ -74,7 +74,7 @@ def _next_round(field: Sequence[Entrant]) -> Round:
 
 
 def _before_a_swap(field: Sequence[Entrant]) -> None:
-    """The user must load another model, so first get from the present ones all that may be needed."""
+    """The user must load another model, so first get all that may be needed of these."""
     if not (present := [entrant for entrant in field if not is_absent(entrant)]):
         return
     _rounds(present)

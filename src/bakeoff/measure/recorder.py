@@ -76,7 +76,9 @@ class Recorder:
     def singly(self, spec: Source, items: Sequence[Item], title: str) -> list[Answer]:
         """Raw answers on training rows, asked just as judged rows are."""
         keyed = [(self.key(spec, item.case), item) for item in items]
-        lacking = {key: (spec, item) for key, item in keyed if not self.stored(spec, item.case, key)}
+        lacking = {
+            key: (spec, item) for key, item in keyed if not self.stored(spec, item.case, key)
+        }
         self.measure(lacking, list(lacking.values()), title)
         return [self._known(key) for key, _ in keyed]
 
@@ -84,7 +86,9 @@ class Recorder:
         """These have no time of their own, so their keys are not those of timed answers."""
         source = files.digest("batch", spec.identity, spec.server["url"], self.params.trial)
         keys = [files.digest(source, spec.asked(case))[:32] for case in cases]
-        lacking = {key: case for key, case in zip(keys, cases, strict=True) if key not in self.journal}
+        lacking = {
+            key: case for key, case in zip(keys, cases, strict=True) if key not in self.journal
+        }
         if todo := list(lacking):
             reader = spec.reader(self.start())
             self.bench.last_turn = None
@@ -177,7 +181,7 @@ class Recorder:
             unconfirmed.append(key)
             self.bench.progress.advance()
 
-        monitor = Monitor(self.model, spec.process(runtimes))
+        monitor = Monitor(self.model)
         with power.meter(self.model) as meter, self._confirming(spec) as unconfirmed:
             loop.run(list(todo), decide, keep, self.params.concurrency, monitor, meter)
 

@@ -111,7 +111,7 @@ def _results(run: Run, own: Sequence[Entrant], bench: Bench) -> Results:
 
 
 def describe(plan: Plan, sample: Sample) -> Manifest:
-    """The settings and the sample. Its texts are kept privately, for `errors`."""
+    """The settings and the sample. The texts of a large table are kept privately, for `errors`."""
     wordings = {task: own for task, (own, *_) in sample.wordings.items()}
     by_example: dict[str, list[Item]] = defaultdict(list)
     examples = sample.examples[: plan.one_off.limit]
@@ -131,10 +131,11 @@ def describe(plan: Plan, sample: Sample) -> Manifest:
                 "state_hash": {str(item.words): files.sha256(item.case.state) for item in own},
             }
         )
+    kept = {t: replace(sample.tasks[t], texts=private.keep(texts[t])) for t in sample.large}
     return Manifest(
         limit=plan.one_off.limit,
         config=msgspec.to_builtins(plan.params),
-        tasks={t: replace(info, texts=private.keep(texts[t])) for t, info in sample.tasks.items()},
+        tasks=sample.tasks | kept,
         background=sample.background,
         sample=listed,
     )

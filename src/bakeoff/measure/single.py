@@ -48,9 +48,9 @@ class Single(Entrant):
 
     def answer(self, item: Item) -> Answer | None:
         known = self._known
-        if item not in known.answers and (spec := self.spec(item.example.task)):
-            if raw := self.recorder.stored(spec, item.case, self._key(spec, item)):
-                known.answers[item] = finish(spec, item.case, raw)
+        spec = None if item in known.answers else self.spec(item.example.task)
+        if spec and (raw := self.recorder.stored(spec, item.case, self._key(spec, item))):
+            known.answers[item] = finish(spec, item.case, raw)
         return known.answers.get(item)
 
     def ask(self, wanted: list[Item], *, retime: bool = False) -> None:
@@ -189,7 +189,8 @@ class Single(Entrant):
         unfitted = draft(entry.model, known.identity, known.checks, entry.params, entry.policy)
         training, _, rows_hash = self._training_of(task)
         code = codehash.of(type(unfitted).__module__) if training.cases else None
-        key = f"fit:{files.digest(unfitted, self.wordings[task], rows_hash, code, entry.params.trial)}"
+        inputs = (unfitted, self.wordings[task], rows_hash, code, entry.params.trial)
+        key = f"fit:{files.digest(inputs)}"
         name = journal.get(key, str)
         if name and (frozen := private.load(name, Frozen)):
             known.specs[task] = (frozen.model, name)

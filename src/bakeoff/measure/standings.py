@@ -17,7 +17,11 @@ def table(verdicts: Sequence[Verdict], manifest: Manifest) -> tuple[list[list[st
         limit = manifest.tasks[verdict.task].sampled_rows or 0
         where = f" on {verdict.task}" if len(manifest.tasks) > 1 else ""
         for each in verdict.standings:
-            figures = [f"{each.rows:,} rows", f"{percent(each.accuracy)} right", duration(each.mean_ms)]
+            figures = [
+                f"{each.rows:,} rows",
+                f"{percent(each.accuracy)} right",
+                duration(each.mean_ms),
+            ]
             lines.append([f"{each.candidate}{where}", *figures, each.state])
             if each.state != "ruled out":
                 left_ms += (limit - each.rows) * lengths * (each.mean_ms or 0)

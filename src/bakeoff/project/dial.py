@@ -8,12 +8,11 @@ from typing import Any
 import msgspec
 import yaml
 
-from bakeoff import catalog, files
+from bakeoff import catalog, files, plan
 from bakeoff.catalog import CONF, PARAMS
 from bakeoff.config import Params, check_name, is_list
 from bakeoff.console import say
 from bakeoff.errors import ConfigError, unknown
-from bakeoff import plan
 from bakeoff.records import now
 
 _LISTS = {field.name for field in msgspec.structs.fields(Params) if is_list(field.type)}

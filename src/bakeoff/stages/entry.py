@@ -54,7 +54,7 @@ def launch(script: str) -> None:
 def plan_of(config: DictConfig) -> Plan:
     """Hydra chooses the files and applies the command line; `catalog` reads the files."""
     values: Any = OmegaConf.to_container(config, resolve=False)  # so that `${x}` stays text
-    about = values.pop("hydra", None) or HydraConfig.get()
+    about: Any = values.pop("hydra", None) or HydraConfig.get()
     choices = about["runtime"]["choices"]
     composed = values.pop("model", None) or {}
     typed = [each.partition("=")[0] for each in about["overrides"]["task"]]

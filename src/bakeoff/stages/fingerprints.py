@@ -3,10 +3,10 @@
 from typing import Any
 
 from bakeoff import files
-from bakeoff.measure.sighting import Sighting
 from bakeoff.config import Model
 from bakeoff.data import hub
 from bakeoff.measure import journal, machine
+from bakeoff.measure.sighting import Sighting
 from bakeoff.plan import Plan
 from bakeoff.records import Identity
 from bakeoff.stages import layout

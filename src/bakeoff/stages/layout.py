@@ -37,7 +37,7 @@ def under_dvc() -> bool:
 
 
 def check_params() -> None:
-    """DVC would lock the settings that it finds after a stage against an output made from others."""
+    """DVC would lock the settings that it finds afterwards against an output made from others."""
     if under_dvc():
         then = files.read_json(invocation(), Invocation).params
         if then != files.file_sha256(catalog.PARAMS):

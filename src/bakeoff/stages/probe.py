@@ -11,7 +11,6 @@ from bakeoff.records import now
 from bakeoff.stages import fingerprints, layout
 
 
-
 def run(plan: Plan) -> None:
     params = plan.params
     for model in plan.asked:

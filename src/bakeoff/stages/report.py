@@ -8,7 +8,7 @@ import msgspec
 
 from bakeoff import files
 from bakeoff.plan import Plan
-from bakeoff.records import Manifest, Results, Warmup
+from bakeoff.records import Manifest, Warmup
 from bakeoff.report import pages, terminal
 from bakeoff.scoring.summary import Summary
 from bakeoff.stages import layout

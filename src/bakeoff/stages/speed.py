@@ -5,9 +5,9 @@ from bakeoff.console import say
 from bakeoff.errors import ServerFault
 from bakeoff.measure import interrupt, journal
 from bakeoff.measure.sighting import sight
-from bakeoff.stages import fingerprints, layout
 from bakeoff.plan import Plan
 from bakeoff.speed import live, session
+from bakeoff.stages import fingerprints, layout
 
 
 def run(plan: Plan) -> None:

@@ -64,7 +64,9 @@ def _lost(run: Run, error: Exception) -> Outcome:
     """Its candidates stay in the field, so that nobody is proven against only the others."""
     plan, sample = run
     p = plan.params
-    shared = {name: getattr(p, name) for name in ("seed", "target_position", "concurrency", "trial")}
+    shared = {
+        name: getattr(p, name) for name in ("seed", "target_position", "concurrency", "trial")
+    }
     setups = [
         Setup(model=model, readout=readout, cache_policy=policy, **shared)
         for model in p.models

@@ -61,8 +61,8 @@ def _answer(row: Row | None) -> list[object]:
 def _texts(results: Results) -> Texts:
     """Results hold no text. What this project did not keep is drawn from its tables again."""
     texts: Texts = {}
-    for task in results.manifest.tasks.values():
-        texts |= private.load(task.texts, Texts) or {}
+    for info in results.manifest.tasks.values():
+        texts |= private.load(info.texts, Texts) or {}
     lacking = [row for row in results.rows if row.example_id not in texts]
     config = results.manifest.config
     for (task, seed), own in group(lacking, lambda row: (row.task, row.seed)).items():

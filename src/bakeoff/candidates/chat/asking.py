@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 
 from bakeoff.candidates.base import SMOKE_TEXT
+from bakeoff.candidates.chat.readouts import READOUTS
+from bakeoff.candidates.chat.readouts.base import Allowance, Reading, Steps
 from bakeoff.config import Model, RequestSettings
 from bakeoff.errors import ModelFailure, ServerFault, TooLong
 from bakeoff.files import sha256
-from bakeoff.candidates.chat.readouts import READOUTS
-from bakeoff.candidates.chat.readouts.base import Allowance, Reading, Steps
 from bakeoff.records import Answer, Attempt, Checks, Question
 from bakeoff.servers import chat
 from bakeoff.servers.chat import Completion, Prompt

@@ -1,19 +1,14 @@
 """Checks before a model is measured: the key, thinking and the readout."""
 
-import bisect
-import dataclasses
-import string
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import msgspec
 
-from bakeoff.config import Model, RequestSettings
-from bakeoff.errors import ConfigError, Refused, ServerFault, SetupError, TooLong
-from bakeoff.candidates.chat.asking import SMOKE, SMOKE_STATE, Asker, Method, shortened
-from bakeoff.candidates.chat.readouts import logprobs, written
+from bakeoff.candidates.chat.asking import SMOKE, SMOKE_STATE, Asker, Method
+from bakeoff.candidates.chat.readouts import logprobs
 from bakeoff.candidates.chat.readouts.support import known_checks
+from bakeoff.config import Model, RequestSettings
+from bakeoff.errors import Refused, SetupError, TooLong
 from bakeoff.records import Checks
 from bakeoff.servers import chat, identity
 from bakeoff.servers.chat import Completion, Prompt
@@ -89,5 +84,3 @@ def _check_logprobs(model: Model, probe: Callable[[Checks], Completion]) -> Chec
             return checks
         break
     return Checks(readout="logprobs", impossible="its server returns no logprobs", provisional=True)
-
-

@@ -11,7 +11,7 @@ from bakeoff.candidates import calibration
 from bakeoff.candidates.base import Ask, Source, Training
 from bakeoff.candidates.calibration import Calibration
 from bakeoff.candidates.chat.asking import Method
-from bakeoff.candidates.chat.reader import Reader, served
+from bakeoff.candidates.chat.reader import Reader
 from bakeoff.candidates.chat.readouts import REVISIONS
 from bakeoff.config import Model, Params, RequestSettings
 from bakeoff.records import Answer, Case, Checks, Identity
@@ -71,9 +71,6 @@ class Chat(Source, frozen=True, kw_only=True, tag="chat"):
 
     def reader(self, runtimes: Runtimes) -> Reader:
         return Reader(self, runtimes)
-
-    def process(self, runtimes: Runtimes) -> int | None:
-        return served(self.model, self.cache_policy, runtimes).pid
 
     def check_room(self, runtimes: Runtimes, cases: Sequence[Case]) -> None:
         self.reader(runtimes).check_room(cases)

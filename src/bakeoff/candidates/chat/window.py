@@ -25,9 +25,7 @@ class Window:
 
     def check_longest(self, asker: Asker, cases: Sequence[Case]) -> None:
         if self._method.checks.readout == "json":
-            widest = max(
-                cases, key=lambda e: len(e.question.labels)
-            )
+            widest = max(cases, key=lambda e: len(e.question.labels))
             needed = written.tokens_needed(widest.question)
             if needed > self._method.settings.max_output_tokens:
                 raise ConfigError(

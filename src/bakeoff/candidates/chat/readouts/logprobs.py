@@ -8,9 +8,9 @@ import os
 from collections import defaultdict
 from dataclasses import dataclass
 
-from bakeoff.errors import ModelFailure, SetupError
 from bakeoff.candidates.chat.readouts import tokens
 from bakeoff.candidates.chat.readouts.base import Allowance, Reading, Steps, shown
+from bakeoff.errors import ModelFailure, SetupError
 from bakeoff.records import Question
 from bakeoff.servers.chat import Completion, Prompt
 from bakeoff.servers.client import dig

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from bakeoff.errors import ModelFailure
 from bakeoff.candidates.chat.readouts.base import Allowance, Reading, Steps, in_label_order, problem
+from bakeoff.errors import ModelFailure
 from bakeoff.records import Question
 from bakeoff.servers.chat import Prompt, number, plain
 from bakeoff.servers.client import dig

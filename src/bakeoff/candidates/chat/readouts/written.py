@@ -3,8 +3,15 @@
 import json
 from typing import Any
 
+from bakeoff.candidates.chat.readouts.base import (
+    Allowance,
+    Reading,
+    Steps,
+    in_label_order,
+    problem,
+    shown,
+)
 from bakeoff.errors import ModelFailure
-from bakeoff.candidates.chat.readouts.base import Allowance, Reading, Steps, in_label_order, problem, shown
 from bakeoff.records import Question
 from bakeoff.servers.chat import Prompt, finish_reason
 
