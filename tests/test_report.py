@@ -38,7 +38,7 @@ def test_the_verdict_comes_first_and_the_page_needs_no_network(tmp_path, capsys)
     assert capsys.readouterr().out.startswith("Verdict")
     assert re.findall("^## (.*)", (tmp_path / "report.md").read_text("utf-8"), re.M)[0] == "Verdict"
     assert re.findall("<h2>(.*)</h2>", page)[0] == "Verdict"
-    assert page.count("<svg") == 3 + 4 and not re.search(r"https?:|<script|<link", page)
+    assert page.count("<figure>") == 4 + 4 and not re.search(r"https?:|<script|<link", page)
 
 
 # The page runs no script, so a frame of the given width measures it from outside.

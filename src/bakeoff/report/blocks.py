@@ -1,10 +1,13 @@
 """The parts of a report, as plain text. Each format escapes them in its own way."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from bakeoff.report.axes import Axis
+
 T = TypeVar("T")
+Column = tuple[str, Callable[[Any], Any]]
 UNKNOWN = "–"
 
 
@@ -16,6 +19,10 @@ class Command(Verbatim):
     """A command to show as code. It is built only from checked names."""
 
 
+class Finding(str):
+    """A paragraph whose words before the first colon stand out on the page."""
+
+
 @dataclass(frozen=True)
 class Table:
     headers: list[str]
@@ -24,11 +31,49 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Line:
+    points: list[tuple[float, float]]
+    number: int | None = None  # of the candidate whose colour it has
+    style: str = ""  # a class of page.css
+
+
+@dataclass(frozen=True)
+class Dot:
+    x: float
+    y: float
+    number: int
+    radius: float | None = None  # None: large enough to show the number
+
+
+@dataclass(frozen=True)
+class Chart:
+    x: Axis
+    y: Axis
+    lines: list[Line]
+    dots: list[Dot]
+    caption: str
+    legend: dict[int, str]
+    height: int = 250
+
+
+@dataclass(frozen=True)
+class Matrix:
+    labels: list[str]
+    counts: list[list[int]]  # gold by prediction
+
+
+@dataclass(frozen=True)
 class Section:
+    """Markdown leaves out charts, matrices and folded sections."""
+
     title: str
-    notes: list[str] = field(default_factory=list)
-    tables: list[Table] = field(default_factory=list)
-    status: str = ""  # of a verdict
+    blocks: Sequence["Block"]
+    folded: bool = False
+    tone: str = ""  # the colour of a verdict
+
+
+# Text is a paragraph, a list is bullets, and None is nothing.
+Block = str | list[str] | Table | Chart | Matrix | Section | None
 
 
 def table(
@@ -48,6 +93,15 @@ def percent(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:.1%}"
 
 
+def goal(value: float) -> str:
+    """A share that the user set, as they would write it."""
+    return f"{value * 100:g}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def points(value: float) -> str:
     return f"{round(value * 100, 1) + 0:+.1f}"
 
@@ -63,7 +117,13 @@ def fixed(value: float | None, digits: int = 3) -> str:
 def duration(ms: float | None) -> str:
     if ms is None:
         return UNKNOWN
-    return f"{ms / 1000:,.2f} s" if ms >= 1000 else f"{ms:.{0 if ms >= 10 else 1}f} ms"
+    if ms >= 120_000:
+        return f"{ms / 60_000:,.0f} min"
+    if ms >= 1000:
+        return f"{ms / 1000:.{1 if ms >= 10_000 else 2}f} s"
+    if ms >= 1:
+        return f"{ms:.{0 if ms >= 10 else 1}f} ms"
+    return f"{ms:.2f} ms"
 
 
 def listed(names: Iterable[object]) -> str:

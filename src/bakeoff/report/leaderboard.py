@@ -16,7 +16,7 @@ def page(entries: Sequence[Entry]) -> str:
     sections = [
         Section(
             title,
-            tables=[
+            [
                 table(
                     group,
                     [

@@ -1,35 +1,42 @@
-"""The verdict and the main table, as plain text."""
+"""Each verdict and its field, as plain text."""
 
 import shutil
 import textwrap
 
 from bakeoff.records import Manifest
-from bakeoff.report import cautions, sections, verdicts
+from bakeoff.report import cautions, details, standings, steps, tasks, verdicts
 from bakeoff.report.blocks import Command, Table
-from bakeoff.report.names import Names
-from bakeoff.scoring.summary import Summary
+from bakeoff.report.run import Run
+from bakeoff.scoring.summary import Summary, Verdict
 from bakeoff.text import printable
 
 
 def render(summary: Summary, manifest: Manifest) -> str:
-    names = Names(summary)
-    parts = [_wrap(banner, "") for banner in cautions.banners(summary, manifest)]
-    said: set[str] = set()
-    for verdict in verdicts.shown(summary):
-        notes = [verdicts.headline(verdict, summary.rules), *verdicts.details(verdict)]
-        # How to retime is the same for every task, so it is said once.
-        notes = [n for n in notes if n not in said or not (isinstance(n, Command) or n[-1] == ":")]
-        said.update(notes)
-        lines = (
-            f"    {note}" if isinstance(note, Command) else _wrap(note, "  ") for note in notes
-        )
-        parts.append("\n".join([f"Verdict: {verdicts.title(verdict, names)}", *lines]))
-    parts.append(grid(sections.overview(summary, names)))
+    run = Run(summary, manifest)
+    parts = [_wrap(banner, "") for banner in cautions.banners(run)]
+    parts += [_verdict(run, verdict) for verdict in run.verdicts]
     if manifest.speed:
-        parts.append(grid(sections.speed(manifest.speed).tables[0]))
-    if notes := cautions.cautions(summary, manifest, names):
-        parts.append("\n".join(_wrap(f"- {note}", "", "  ") for note in notes))
-    return printable("\n\n".join(parts))
+        parts.append(grid(details.speed(run)))
+    # What holds for several verdicts is said once.
+    notes = [standings.unequal_rows(verdict) for verdict in run.verdicts if verdict.task]
+    notes += [standings.saving(verdict) for verdict in run.verdicts[:1]]
+    notes += cautions.cautions(run)
+    parts.append("\n".join(_wrap(f"- {n}", "", "  ") for n in dict.fromkeys(notes) if n))
+    return printable("\n\n".join(filter(None, parts)))
+
+
+def _verdict(run: Run, verdict: Verdict) -> str:
+    said = [
+        tasks.question(run, verdict.task),
+        *verdicts.statements(run, verdict),
+        *steps.next_step(run, verdict),
+    ]
+    lines = [f"Verdict: {run.title(verdict)}"]
+    lines += [f"    {s}" if isinstance(s, Command) else _wrap(s, "  ") for s in said if s]
+    if verdict.task and verdict.standings:
+        lines += ["", textwrap.indent(grid(standings.brief(run, verdict)), "  ")]
+    lines += [_wrap(note, "  ") for note in cautions.impossible(run, verdict.task)]
+    return "\n".join(lines)
 
 
 def grid(table: Table) -> str:
@@ -45,6 +52,7 @@ def grid(table: Table) -> str:
 
 
 def _wrap(text: str, indent: str, hanging: str = "") -> str:
+    text = text.replace("\n", " ")  # a user's line break must not start a line of ours
     if not (width := shutil.get_terminal_size((0, 0)).columns):
         return indent + text
     return textwrap.fill(

@@ -7,44 +7,53 @@ from typing import Any
 
 from bakeoff import files
 from bakeoff.records import Manifest
-from bakeoff.report.names import Names
+from bakeoff.report.run import Run
 from bakeoff.scoring.summary import Summary
 
 
 def write(folder: Path, summary: Summary, manifest: Manifest) -> None:
     """One small, flat file per candidate and length keeps `dvc metrics show` within a terminal."""
-    names = Names(summary)
+    run = Run(summary, manifest)
     for stale in (folder / "metrics").glob("*.json"):
         stale.unlink()
     for key in summary.overall:
         cells = [
             cell
             for cell in summary.cells
-            if (names.series(cell), cell.background_words)
-            == (names.series(key), key.background_words)
+            if (run.name(cell), cell.background_words) == (run.name(key), key.background_words)
         ]
-        parts = [key.model, key.readout, *names.conditions(key), str(key.background_words)]
+        parts = [*filter(None, key.candidate), *run.conditions(key), str(key.background_words)]
         figures = {
+            "rows": key.total,  # a race gives each candidate its own
             "accuracy": key.macro_accuracy,
             "ece": _mean([cell.ece for cell in cells]),
             "nll": _mean([cell.nll for cell in cells]),
             "failed": key.total - key.valid,
-            "p50_ms": round(key.p50_ms, 1),
-            "p95_ms": round(key.p95_ms, 1),
+            "p50_ms": round(key.p50_ms, 2),
+            "p95_ms": round(key.p95_ms, 2),
         }
-        _write_metrics(folder, parts + ["demo"] * bool(summary.notice), figures)
+        if key.macro_weighted_accuracy is not None:
+            figures["weighted"] = key.macro_weighted_accuracy
+        if len(run.tasks) > 1:
+            figures["tasks"] = len(key.tasks)  # a variant may belong to only some
+        _write_metrics(folder, [*parts, "demo"] if summary.notice else parts, figures)
     for document in manifest.speed:
         if totals := document["results_summary"]:
             kind = "speed-estimate" if document["bakeoff"]["estimate"] else "speed"
             score = {"score": round(totals["performance_score"], 1)}
             _write_metrics(folder, [document["bakeoff"]["model"], kind], score)
     by_length = [
-        {"candidate": names.series(k), "words": k.background_words, "accuracy": k.macro_accuracy}
+        {
+            "candidate": run.name(k),
+            "words": k.background_words,
+            "accuracy": k.macro_accuracy,
+            "rows": k.total,
+        }
         for k in summary.overall
     ]
     files.write_json(folder / "plots" / "accuracy.json", by_length)
     bins = [
-        {"candidate": names.series(cell), "confidence": confidence, "right": right, "rows": rows}
+        {"candidate": run.name(cell), "confidence": confidence, "right": right, "rows": rows}
         for cell in summary.cells
         for confidence, right, rows in cell.reliability
     ]

@@ -1,150 +1,197 @@
-"""A verdict in plain words."""
+"""A verdict in plain words: who leads the field, whether that is good enough, and what it means."""
 
-import shlex
+import math
+from collections.abc import Iterator
 
-from bakeoff.config import NAME
-from bakeoff.report.blocks import (
-    Command,
-    Section,
-    duration,
-    listed,
-    percent,
-    points,
-    span,
-    table,
-)
-from bakeoff.report.names import Names
-from bakeoff.scoring.summary import Rules, Standing, Summary, Verdict
+from bakeoff.report.blocks import Finding, counted, duration, goal, listed, percent, points, span
+from bakeoff.report.run import Run
+from bakeoff.scoring.summary import CellScore, Standing, Verdict
+
+WORTH_AUTOMATING = 0.5  # a share of the rows
+NAMED = 3  # candidates in one sentence; the table has them all
 
 
-def shown(summary: Summary) -> list[Verdict]:
-    """With one task, the overall verdict is that task's."""
-    one_task = len({cell.task for cell in summary.cells}) == 1
-    return [verdict for verdict in summary.verdicts if verdict.task or not one_task]
+def statements(run: Run, verdict: Verdict) -> list[str]:
+    """The first one opens with the status."""
+    said: list[str] = [Finding(_headline(run, verdict))]
+    if chosen := verdict.chosen:
+        said.append(Finding(_good_enough(run, chosen)))
+        if meaning := " ".join(_meaning(run, verdict, chosen)):
+            said.append(meaning)
+    if limits := " ".join(_limits(verdict)):
+        said.append(limits)
+    return said
 
 
-def title(verdict: Verdict, names: Names) -> str:
-    return ", ".join([verdict.task or "All tasks", *names.conditions(verdict)])
+def fit_to_use(run: Run, verdict: Verdict) -> bool:
+    """Proven, and good enough on all rows or on a share that is worth having."""
+    cell = run.featured(verdict)
+    if verdict.status != "proven":
+        return False
+    if verdict.good_enough == "yes":
+        return True
+    if not cell or (cell.automation.share or 0) < WORTH_AUTOMATING:
+        return False
+    weighted = _weighted_when_automated(cell)
+    return weighted is None or weighted >= cell.automation.target
 
 
-def section(verdict: Verdict, rules: Rules, names: Names) -> Section:
-    standings = table(
-        verdict.standings,
-        [
-            ("Candidate", lambda s: s.candidate),
-            ("Standing", lambda s: s.state),
-            ("Accuracy", lambda s: percent(s.accuracy)),
-            ("95% interval", lambda s: span(s.interval)),
-            ("Gap to best, points", _gap),
-            ("Median", lambda s: duration(s.p50_ms)),
-            ("p95", lambda s: duration(s.p95_ms)),
-            ("Pareto front", lambda s: "yes" if s.pareto else ""),
-        ],
-        text_columns=2,
-    )
-    notes = [headline(verdict, rules), *details(verdict)]
-    return Section(title(verdict, names), notes, [standings] * bool(standings.rows), verdict.status)
+def _weighted_when_automated(cell: CellScore) -> float | None:
+    """The certificate ignores costs, so it could hold while every rare label is missed."""
+    found = cell.automation
+    return next((p.weighted_accuracy for p in found.curve if p.share >= (found.share or 0)), None)
 
 
-def headline(verdict: Verdict, rules: Rules) -> str:
-    chosen = verdict.chosen
-    commonest = f"always giving the commonest label ({percent(verdict.commonest_accuracy)})"
-    if verdict.reason == "unpaired":
+def automated(cell: CellScore) -> str:
+    """Rounded down, so that 100% means every row."""
+    share = math.floor(round(100 * (cell.automation.share or 0), 6))
+    return f"{share}% of rows" if share else "under 1% of rows"
+
+
+def _headline(run: Run, verdict: Verdict) -> str:
+    rules, chosen = run.rules, verdict.chosen
+    if not verdict.standings or verdict.reason == "unpaired":
         return "Undecided: the candidates have no rows in common, so they cannot be compared."
     if not chosen:
-        best = next((s for s in verdict.standings if s.state != "too slow"), verdict.standings[0])
-        what = {
-            "baseline": f"did better on these rows than {commonest}",
-            "min_accuracy": f"reached min_accuracy ({percent(rules.min_accuracy)})",
-            "max_p95_ms": f"kept its p95 time within max_p95_ms ({duration(rules.max_p95_ms)})",
-        }[str(verdict.reason)]
-        who = "candidate"
-        if verdict.reason != "max_p95_ms" and any(s.state == "too slow" for s in verdict.standings):
-            who = "candidate within max_p95_ms"
-        return f"None: no {who} {what}. The most accurate was {_figures(best)}."
+        return _nobody(run, verdict)
     if verdict.status == "undecided":
-        return f"Undecided: the best guess is {_figures(chosen)}. {_way_forward(verdict)}"
-    claims = [f"better than {commonest}"]
-    if len(verdict.standings) > 1:
-        rivals = "the best that meets max_p95_ms" if rules.max_p95_ms else "the best"
-        claims.insert(0, f"within {rules.margin * 100:g} points of {rivals}")
+        guess = f"the best guess is {chosen.candidate}: {_figures(verdict, chosen)}"
+        return f"Undecided: {guess}. {_why_undecided(verdict)}"
+    rivals = len(verdict.standings) + len(verdict.waiting) > 1
+    claims = [f"better than {_constant(verdict)}"]
+    if rivals:
+        best = "the best that meets max_p95_ms" if rules.max_p95_ms else "the best"
+        claims.insert(0, f"within {rules.margin * 100:g} points of {best}")
     if rules.min_accuracy:
-        claims.append(f"above min_accuracy ({percent(rules.min_accuracy)})")
-    fastest = verdict.basis != "quality" and len(verdict.standings) > 1
+        claims.append(f"above min_accuracy ({goal(rules.min_accuracy)})")
+    if verdict.good_enough == "yes":
+        pick = f"use {chosen.candidate}"
+    else:
+        pick = f"{chosen.candidate} is {'the best of this field' if rivals else 'the only one run'}"
+    fastest = "the fastest candidate " if rivals and verdict.basis != "quality" else ""
     return (
-        f"Proven: use {_figures(chosen)}. It is {'the fastest candidate ' * fastest}shown, with "
-        f"95% confidence on {verdict.rows:,} rows, to be {listed(claims)}."
+        f"Proven: {pick}: {_figures(verdict, chosen)}. It is {fastest}shown to be {listed(claims)}."
     )
 
 
-def details(verdict: Verdict) -> list[str]:
-    notes: list[str] = []
-    chosen = verdict.chosen
-
-    def mention(sentence: str, found: list[Standing]) -> None:
-        if found:
-            notes.append(sentence.replace("{}", listed(s.candidate for s in found)))
-
-    everyone = verdict.standings
-    if chosen and verdict.basis != "quality":
-        open_ = [s for s in everyone if s.state == "in contention" and not s.time_tied]
-        faster = [s for s in open_ if (s.p50_ms or 0) < (chosen.p50_ms or 0)]
-        mention("Faster and still in contention: {}.", faster)
-        mention(
-            "Its time cannot be told apart from that of {}.", [s for s in everyone if s.time_tied]
-        )
-    mention("Ruled out: {}.", [s for s in everyone if s.state == "ruled out"])
-    mention("Over max_p95_ms: {}.", [s for s in everyone if s.state == "too slow"])
-    if verdict.unpaired:
-        notes.append(f"Not compared, for lack of some tasks: {listed(verdict.unpaired)}.")
-    if verdict.present_accuracy is not None:
-        lead = verdict.present_gap_interval
-        notes.append(
-            f"The present system is right on {percent(verdict.present_accuracy)}"
-            + (f"; this candidate's lead over it is {span(lead, points)} points." if lead else ".")
-        )
-    if verdict.machine is None and everyone:
-        notes.append("This speaks of quality only: times from different machines are not ranked.")
-    elif verdict.basis == "quality" and everyone:
-        disturbed = [s for s in everyone if s.disturbed]
-        mention(
-            "This speaks of quality only, because other programs were busy while {} ran. To retime "
-            "on a quiet machine (add any other settings that you gave this run):",
-            disturbed,
-        )
-        notes += [retime(s.model, s.readout, verdict.cache_policy) for s in disturbed]
-    return notes
+def _nobody(run: Run, verdict: Verdict) -> str:
+    in_time = [s for s in verdict.standings if s.state != "too slow"]
+    if verdict.reason == "max_p95_ms":
+        what = f"kept its p95 time within max_p95_ms ({duration(run.rules.max_p95_ms)})"
+    elif verdict.reason == "min_accuracy":
+        what = f"reached min_accuracy ({percent(run.rules.min_accuracy)})"
+    else:
+        what = f"did better on these rows than {_constant(verdict)}"
+    who = (
+        "candidate within max_p95_ms" if 0 < len(in_time) < len(verdict.standings) else "candidate"
+    )
+    best = (in_time or verdict.standings)[0]
+    return (
+        f"None: no {who} {what}. The most accurate was {best.candidate}: {_figures(verdict, best)}."
+    )
 
 
-def retime(model: str, readout: str, policy: str) -> str:
-    settings = [f"model={model.split('#')[0]}", f"readout={readout}", f"cache_policy={policy}"]
-    command = f"python -m stages.infer {shlex.join(settings)} retime=true && dvc repro"
-    safe = all(NAME.fullmatch(setting.partition("=")[2]) for setting in settings)
-    return Command(command) if safe else command
+def _figures(verdict: Verdict, standing: Standing) -> str:
+    right = "right, weighted by cost," if verdict.weighted else "right"
+    time = "" if standing.mean_ms is None else f", {duration(standing.mean_ms)} a decision"
+    return f"{percent(standing.accuracy)} {right} on {counted(standing.rows, 'row')}{time}"
 
 
-def _gap(standing: Standing) -> str:
-    if not standing.gap_interval:
-        return ""
-    return f"{points(standing.gap)} ({span(standing.gap_interval, points)})"
+def _constant(verdict: Verdict) -> str:
+    if label := verdict.commonest_labels.get(verdict.task or ""):
+        return f"always answering “{label}” ({percent(verdict.commonest_accuracy)})"
+    return f"always giving the same answer ({percent(verdict.commonest_accuracy)})"
 
 
-def _figures(standing: Standing) -> str:
-    time = f", median {duration(standing.p50_ms)} a decision" if standing.p50_ms is not None else ""
-    return f"{standing.candidate}: {percent(standing.accuracy)} right{time}"
-
-
-def _way_forward(verdict: Verdict) -> str:
+def _why_undecided(verdict: Verdict) -> str:
     if verdict.reason == "incomplete":
-        return "A partial run or a pilot proves nothing."
+        return "The run ended before anything was proven."
     if verdict.reason == "timing":
         return "Its times do not show that it meets max_p95_ms."
-    if not verdict.rows_per_task_needed:
-        return "It is too close to call at any practical number of rows."
-    more = verdict.rows_per_task_needed - verdict.rows_per_task
-    short = verdict.rows_available and verdict.rows_available < verdict.rows_per_task_needed
-    lack = f", but the table has {verdict.rows_available:,}" if short else ""
-    return (
-        f"About {more:,} more rows per task would probably settle it "
-        f"(samples_per_task={verdict.rows_per_task_needed}{lack})."
-    )
+    if verdict.rows_per_task_needed:
+        rows = "rows" if verdict.task else "rows a task"
+        return f"About {verdict.rows_per_task_needed:,} {rows} would probably settle it."
+    if verdict.rows_lacking:
+        return "The table has too few rows to settle it."
+    return "It is too close to call at any practical number of rows."
+
+
+def _good_enough(run: Run, chosen: Standing) -> str:
+    answer, place = {
+        "yes": ("Good enough", "above"),
+        "no": ("Not good enough to decide every row", "below"),
+        "unknown": ("Not shown to be good enough for every row", "on either side of"),
+    }[chosen.good_enough]
+    target = goal(run.rules.target_accuracy)
+    return f"{answer}: its accuracy is {span(chosen.interval)}, {place} the target of {target}."
+
+
+def _meaning(run: Run, verdict: Verdict, chosen: Standing) -> Iterator[str]:
+    if cell := run.featured(verdict):
+        if len(run.lengths) > 1 and verdict.machine is not None:
+            lengths = listed(
+                f"{percent(each.judged_accuracy)} at {each.background_words:,}"
+                for each in run.cells(verdict, chosen.candidate)
+            )
+            yield f"That is a mean over background words: {lengths}."
+        if chosen.good_enough != "yes":
+            yield _automation(run, cell)
+    if fit_to_use(run, verdict) and run.kind(chosen.model) in ("tfidf", "embedding"):
+        # Where the target is met only in part, a language model that was not tried might meet it.
+        if chosen.good_enough == "yes":
+            yield "No language model is needed here."
+        elif any(run.kind(s.model) == "chat" for s in verdict.standings):
+            yield "None of the language models tried is needed here."
+    if chosen.passed_on is not None:
+        yield f"It passes on {percent(chosen.passed_on)} of rows; both its models must be loaded."
+    if verdict.present_gap is not None and verdict.present_gap_interval:
+        yield _against_present(verdict.present_gap, verdict.present_gap_interval)
+
+
+def _automation(run: Run, cell: CellScore) -> str:
+    found, target = cell.automation, goal(cell.automation.target)
+    if found.status == "too_few_rows":
+        return f"Certifying even a share of rows at {target} takes {found.rows_needed:,} or more."
+    it = f"At {cell.background_words:,} words it" if len(run.lengths) > 1 else "It"
+    if found.threshold is None:
+        return f"{it} is not shown to reach {target} even on the rows that it is surest of."
+    if (weighted := _weighted_when_automated(cell)) is not None:
+        return (
+            f"{it} can decide {automated(cell)} at {target} accuracy if all errors count the same; "
+            f"weighted by cost, about {weighted:.0%} of those were right."
+        )
+    if found.share == 1:
+        return f"{it} is certified at {target} above a confidence that every row here reached."
+    return f"{it} can decide {automated(cell)} at {target} accuracy; send the rest to a person."
+
+
+def _against_present(gap: float, interval: tuple[float, float]) -> str:
+    if interval[0] > 0:
+        finding = "It beats the present system"
+    elif interval[1] < 0:
+        finding = "The present system is better"
+    else:
+        finding = "It cannot be told apart from the present system"
+    return f"{finding}: {points(gap)} points ({span(interval, points)}) on the same rows."
+
+
+def _limits(verdict: Verdict) -> Iterator[str]:
+    """What the verdict leaves open."""
+    everyone, chosen = verdict.standings, verdict.chosen
+    faster = []
+    if chosen and chosen.mean_ms and verdict.basis != "quality":
+        open_ = [s for s in everyone if s.state == "in contention" and not s.time_tied]
+        faster = [s.candidate for s in open_ if (s.mean_ms or 0) < chosen.mean_ms and not s.left]
+    for opening, found in (
+        ("Faster and still in contention:", faster),
+        ("Its time cannot be told from that of", [s.candidate for s in everyone if s.time_tied]),
+        ("Not asked yet:", verdict.waiting),
+        ("Not compared, for lack of some tasks:", verdict.unpaired),
+    ):
+        if found:
+            more = [f"{len(found) - NAMED} more"] if len(found) > NAMED else []
+            yield f"{opening} {listed([*found[:NAMED], *more])}."
+    if everyone and verdict.machine is None:
+        yield "This speaks of quality only: times from different machines are not ranked."
+    elif verdict.basis == "quality" and any(s.disturbed for s in everyone):
+        yield "This speaks of quality only: load or battery power may have changed who is fastest."

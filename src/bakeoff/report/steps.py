@@ -1,0 +1,181 @@
+"""The one next step that would help most."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from bakeoff.config import NAME, YAML_WORDS
+from bakeoff.records import CascadeHint
+from bakeoff.report.blocks import Command, Finding, duration, goal, listed, percent
+from bakeoff.report.run import Run
+from bakeoff.report.verdicts import fit_to_use
+from bakeoff.scoring.summary import CellScore, Standing, Verdict
+
+HEADS = {"tfidf": "tfidf", "embedding": "minilm"}  # the shipped model of each kind
+SMALL_MODELS, STRONGER_MODEL = {"smollm2_135m", "smollm2_360m"}, "smollm2_1_7b"
+FEW_ROWS_A_LABEL = 100  # below this, a head still gains quickly from more
+FEW_LABELS = 20  # above this, examples fill the prompt and small chat models trail the heads
+USUAL_SAMPLE = 2000
+ADD_ROWS = "Add them to the table, then run again"
+
+
+@dataclass(frozen=True)
+class Step:
+    advice: str
+    command: str = ""
+    names: tuple[str, ...] = ()  # all that the command takes from the results
+
+    @property
+    def blocks(self) -> list[str]:
+        """Results may come from anyone, so a name that a shell could misread voids the command."""
+        if self.command and all(_checked(name) for name in self.names):
+            return [Finding(f"Next: {self.advice}:"), Command(self.command)]
+        return [Finding(f"Next: {self.advice}.")]
+
+
+def next_step(run: Run, verdict: Verdict) -> list[str]:
+    """For a task's verdict. Results that record no settings of ours have no project to change."""
+    cell = run.featured(verdict)
+    if not (cell and run.manifest.config.get("models")):
+        return []
+    return next(_Adviser(run, verdict, cell).steps()).blocks
+
+
+def _checked(name: str) -> bool:
+    return bool(NAME.fullmatch(name)) and name.lower() not in YAML_WORDS
+
+
+class _Adviser:
+    def __init__(self, run: Run, verdict: Verdict, cell: CellScore) -> None:
+        self.run, self.verdict, self.cell = run, verdict, cell
+        self.name, self.task = cell.task, run.task(cell.task)
+        self.models: list[str] = [str(model) for model in run.manifest.config["models"]]
+        self.chats = {s.model for s in verdict.standings if run.kind(s.model) == "chat"}
+
+    def steps(self) -> Iterator[Step]:
+        """Every step that applies, the most helpful first."""
+        run, verdict = self.run, self.verdict
+        proven = verdict.status == "proven"
+        if run.manifest.limit:
+            yield Step("the set-up works, so run the same command without its limit")
+        if run.summary.partial:
+            yield Step("finish the run; the same command resumes it")
+        if verdict.chosen:
+            yield from self._cascade(verdict.chosen)
+        if proven and verdict.good_enough == "yes":
+            yield self._export()
+        yield from self._learn()
+        if verdict.reason == "max_p95_ms":
+            yield Step("raise max_p95_ms in params.yaml, or run on a faster machine")
+        if proven:
+            yield from self._insist()
+        if fit_to_use(run, verdict) or (proven and run.rules.min_accuracy):
+            yield self._export()
+        # More rows only sharpen the figures, which is no help where they are plainly too low.
+        if verdict.chosen and (verdict.good_enough != "no" or self.cell.automation.threshold):
+            yield from self._more_rows(verdict.chosen)
+        yield from self._more_accuracy()
+
+    def _export(self) -> Step:
+        command, names = f"bakeoff export --task {self.name}", [self.name]
+        if self.run.varied:  # the task has several verdicts
+            command += f" --model {self.cell.model}"
+            names.append(self.cell.model)
+        return Step("export it, to decide new rows or serve it", command, tuple(names))
+
+    def _with_models(self, advice: str, added: list[str], settings: str = "") -> Step:
+        models = list(dict.fromkeys([*self.models, *added]))
+        return Step(advice, f"bakeoff run {settings}models={','.join(models)}", tuple(models))
+
+    def _learn(self) -> Iterator[Step]:
+        kinds = {self.run.kind(model) for model in self.models}
+        lacking = [m for kind, m in HEADS.items() if kind not in kinds and m not in self.models]
+        learning = self.run.manifest.config.get("learn")
+        if lacking:
+            advice = f"try {listed(lacking)}, to learn from your rows and decide in milliseconds"
+            yield self._with_models(advice, lacking, "" if learning else "learn=true ")
+        elif not learning:
+            yield Step("let the candidates learn from some of your rows", "bakeoff run learn=true")
+
+    def _cascade(self, chosen: Standing) -> Iterator[Step]:
+        present = [setup.members for setup in self.run.manifest.setups]
+        hints = [
+            hint
+            for hint in self.run.manifest.cascade_hints
+            if hint.task == self.name
+            and [hint.first, hint.then] not in present
+            and self._beats(hint, chosen)
+        ]
+        if not hints:
+            return
+        best = max(hints, key=lambda hint: (hint.accuracy, -hint.mean_ms))
+        name = f"{best.first}_then_{best.then}"[:64]
+        yield Step(
+            f"try asking {best.then} only where {best.first} is unsure. On {best.rows:,} training "
+            f"rows that was {percent(best.accuracy)} right at {duration(best.mean_ms)} a decision, "
+            f"against {percent(best.alone[chosen.model])} for {chosen.model}",
+            f"bakeoff add-model {name} --cascade {best.first},{best.then} && bakeoff run",
+            (best.first, best.then),
+        )
+
+    def _beats(self, hint: CascadeHint, chosen: Standing) -> bool:
+        """As a verdict would see it: better by more than the margin, or as good and much faster."""
+        if chosen.variant or chosen.model not in hint.alone:
+            return False  # the hint has no figure for it on the same rows
+        if hint.mean_ms > (self.run.rules.max_p95_ms or hint.mean_ms):
+            return False
+        gain = hint.accuracy - hint.alone[chosen.model]
+        faster = hint.mean_ms <= (chosen.mean_ms or 0) / 2
+        return gain > self.run.rules.margin or (gain >= 0 and faster)
+
+    def _insist(self) -> Iterator[Step]:
+        """The margin can favour a fast candidate that misses the target over one that meets it."""
+        target = self.run.rules.target_accuracy
+        for rival in self.verdict.standings:
+            if rival.good_enough == "yes" and rival.state != "too slow":
+                yield Step(
+                    f"{rival.candidate} does meet the target, so ask for {goal(target)} at least",
+                    f"bakeoff run min_accuracy={target:g}",
+                )
+
+    def _more_rows(self, chosen: Standing) -> Iterator[Step]:
+        verdict, most = self.verdict, self.task.judgeable_rows or self.verdict.rows_available or 0
+        asked = max(self.task.sampled_rows or 0, chosen.rows)
+        wanted = min(verdict.rows_per_task_needed or USUAL_SAMPLE, most)
+        # A race that stopped short of its limit would stop there again.
+        if wanted > asked and (verdict.status == "undecided" or chosen.rows == asked):
+            yield Step("judge on more rows", f"bakeoff run samples_per_task={wanted}")
+        elif chosen.rows >= most > 0 and self._own_table:
+            hundreds = math.ceil((verdict.rows_lacking or 0) / 100)
+            lacking = f"about {100 * hundreds:,} more" if hundreds else "more"
+            advice = f"label more rows, as it takes {lacking} than the {most:,} there are to judge"
+            yield Step(f"{advice}. {ADD_ROWS}", "bakeoff run")
+
+    def _more_accuracy(self) -> Iterator[Step]:
+        labels, learnt = len(self.cell.labels), self.task.training_rows
+        scarce = self._own_table and learnt < FEW_ROWS_A_LABEL * labels
+        more_labels = Step(
+            f"label more rows, as it learnt {labels:,} labels from only {learnt:,}. {ADD_ROWS}",
+            "bakeoff run",
+        )
+        if scarce and self.cell.model not in self.chats:
+            yield more_labels
+        if labels <= FEW_LABELS:
+            if self.chats and learnt >= 2 * labels and not self.task.variants:
+                yield Step(
+                    "show the language models two examples of each label",
+                    f"bakeoff add-variant {self.name} examples --shots 2 && bakeoff run",
+                    (self.name,),
+                )
+            if self.chats <= SMALL_MODELS and STRONGER_MODEL not in self.models:
+                yield self._with_models("try a stronger model (3.4 GB)", [STRONGER_MODEL])
+        if scarce:
+            yield more_labels
+        yield Step(
+            "read the rows that it gets wrong, for labels that are mistaken or overlap",
+            "bakeoff errors",
+        )
+
+    @property
+    def _own_table(self) -> bool:
+        return not self.task.demo and "repo" not in self.task.source

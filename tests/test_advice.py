@@ -1,0 +1,170 @@
+"""The verdict's words, and its next step."""
+
+import shlex
+
+import pytest
+from helpers import synthetic
+from msgspec.structs import replace
+
+from bakeoff.cli import main
+from bakeoff.project import dial
+from bakeoff.records import CascadeHint, Checks, Setup
+from bakeoff.report import terminal
+from bakeoff.scoring.summarise import summarise
+
+KINDS = {"tfidf": "tfidf", "minilm": "embedding"}
+HEADS = {"tfidf": 0.5, "minilm": 0.6}
+
+
+def field(accuracies, rows=300, *, config=(), task=(), manifest=(), **options):
+    """Results of these models, the fastest first, with the manifest that a run would write."""
+    results = synthetic(list(accuracies.values()), rows, **options)
+    names = {f"m{n}": name for n, name in enumerate(accuracies)}
+    facts = {"question": "Which?", "training_rows": 5000, "judgeable_rows": rows, **dict(task)}
+    described = replace(
+        results.manifest,
+        config={"models": list(accuracies), "learn": True, **dict(config)},
+        tasks={name: replace(info, **facts) for name, info in results.manifest.tasks.items()},
+        setups=[setup(name, kind=KINDS.get(name, "chat")) for name in accuracies],
+        **dict(manifest),
+    )
+    renamed = [replace(row, model=names[row.model]) for row in results.rows]
+    return replace(results, manifest=described, rows=renamed)
+
+
+def setup(model, **fields):
+    return Setup(model=model, readout="json", cache_policy="bust-prefix", **fields)
+
+
+def said(results):
+    return " ".join(terminal.render(summarise(results), results.manifest).split())
+
+
+def commands(results):
+    lines = terminal.render(summarise(results), results.manifest).splitlines()
+    return [line.strip() for line in lines if line.startswith("    ")]
+
+
+def hint(accuracy, mean_ms=150.0):
+    alone = {"tfidf": 0.5, "minilm": 0.6}
+    figures = {"rows": 64, "accuracy": accuracy, "passed_on": 0.3, "mean_ms": mean_ms}
+    return {
+        "cascade_hints": [
+            CascadeHint(task="t", first="tfidf", then="minilm", alone=alone, **figures)
+        ]
+    }
+
+
+def test_the_best_of_a_poor_field_is_not_recommended():
+    text = said(field({"a": 0.15, "b": 0.05}, 600, classes=77))
+    assert "Proven: a (json) is the best of this field: 15.0% right on 600 rows" in text
+    assert "Not good enough" in text and "below the target of 95%" in text
+    assert "use a" not in text and "export" not in text
+
+
+def test_a_head_that_meets_the_target_needs_no_language_model():
+    text = said(field({"minilm": 1.0, "big": 0.8}, 400))
+    assert text.startswith("Verdict: t “Which?” Proven: use minilm (json): 100.0% right")
+    assert "Good enough:" in text and "No language model is needed here." in text
+
+
+def test_a_share_that_can_be_automated_is_the_certified_one():
+    results = field({"tfidf": 0.5, "minilm": 0.8, "big": 0.6}, 600)
+    share = next(c for c in summarise(results).cells if c.model == "minilm").automation.share
+    text = said(results)
+    assert f"can decide {int(100 * share)}% of rows at 95% accuracy; send the rest" in text
+    assert "Proven: use" not in text and "None of the language models tried is needed" in text
+
+
+def test_a_certificate_that_ignores_costs_is_no_reason_to_export():
+    results = field({"tfidf": 0.5, "minilm": 1.0}, 3000, classes=2, task={"costs": [1.0, 50.0]})
+
+    def with_a_rare_label(n, row):
+        gold = int(n % 50 == 0)
+        given = gold if n % 100 == 0 and row.model == "minilm" else 0
+        return replace(
+            row, gold=gold, prediction=given, probabilities=[0.9 - 0.8 * given, 0.1 + 0.8 * given]
+        )
+
+    text = said(
+        replace(results, rows=[with_a_rare_label(*each) for each in enumerate(results.rows)])
+    )
+    assert "Proven: minilm" in text and "weighted by cost, about 75% of those" in text
+    assert "export" not in text
+
+
+POOR = {"tfidf": 0.2, "minilm": 0.45}
+CLOSE = {"tfidf": 0.9, "minilm": 0.9}
+
+
+@pytest.mark.parametrize(
+    ("accuracies", "options", "command"),
+    [
+        ({"big": 1.0}, {}, "bakeoff export --task t"),
+        ({"tfidf": 0.5, "minilm": 0.8}, {}, "bakeoff export --task t"),
+        ({"a": 0.5}, {"config": {"learn": False}}, "bakeoff run learn=true models=a,tfidf,minilm"),
+        ({"tfidf": 0.5}, {}, "bakeoff run models=tfidf,minilm"),
+        (POOR, {"config": {"learn": False}}, "bakeoff run learn=true"),
+        (POOR, {"task": {"training_rows": 60}}, "bakeoff run"),
+        (POOR, {}, "bakeoff run models=tfidf,minilm,smollm2_1_7b"),
+        (POOR | {"a": 0.3}, {}, "bakeoff add-variant t examples --shots 2 && bakeoff run"),
+        (POOR | {"a": 0.3}, {"task": {"variants": {"examples": "Which?"}}}, "bakeoff errors"),
+        (
+            {"tfidf": 0.94, "minilm": 0.98},
+            {"rows": 2000, "config": {"margin": 0.1}},
+            "bakeoff run min_accuracy=0.95",
+        ),
+        (
+            HEADS,
+            {"manifest": hint(0.7)},
+            "bakeoff add-model tfidf_then_minilm --cascade tfidf,minilm && bakeoff run",
+        ),
+        (HEADS, {"manifest": hint(0.61)}, "bakeoff export --task t"),
+    ],
+)
+def test_the_next_step_is_one_command_that_parses(accuracies, options, command):
+    assert commands(field(accuracies, **options)) == [command]
+    for part in command.split(" && "):
+        arguments = main.parse(shlex.split(part)[1:])
+        dial.parse_settings(getattr(arguments, "settings", []))
+
+
+def test_no_more_rows_are_suggested_than_can_be_judged():
+    (command,) = commands(field(CLOSE, 40, task={"judgeable_rows": 5000}))
+    wanted = int(command.removeprefix("bakeoff run samples_per_task="))
+    assert 40 < wanted <= 5000 and "Proven" in said(field(CLOSE, wanted))
+    assert commands(field(CLOSE, 40, task={"judgeable_rows": 50})) == [
+        "bakeoff run samples_per_task=50"
+    ]
+    assert "label more rows" in said(field(CLOSE, 40))
+    assert not any("samples_per_task" in command for command in commands(field(CLOSE, 40)))
+
+
+@pytest.mark.parametrize("name", ["a; touch x", "$(x)", "-a", "null"])
+def test_no_command_is_built_from_an_unchecked_name(name):
+    assert commands(field({name: 0.5})) == []
+    assert commands(field({"a": 1.0}, tasks=[name])) == []
+    assert commands(field({"a": 0.5}, task={"question": f"\n    {name}"})) == [
+        "bakeoff run models=a,tfidf,minilm"
+    ]
+
+
+def test_a_stopped_run_may_be_proven_and_says_how_to_go_on():
+    text = said(field({"a": 0.9, "b": 0.4}, manifest={"partial": True}))
+    assert text.startswith("PARTIAL RUN: 600 decisions finished") and "Proven: a" in text
+    assert "nothing here is proven" not in text and "the same command resumes it" in text
+
+
+def test_the_present_system_has_a_row_and_may_be_better():
+    results = field({"a": 0.6})
+    text = said(replace(results, rows=[replace(row, baseline=row.gold) for row in results.rows]))
+    assert "The present system is better: -40.0 points" in text
+    assert "the present system in use 300 100.0%" in text
+
+
+def test_an_impossible_candidate_is_listed_under_its_task_only():
+    results = field({"a": 0.9}, 60, tasks=["few", "many"])
+    refused = setup("b", task="many", checks=Checks(readout="json", impossible="too many labels"))
+    manifest = replace(results.manifest, setups=[*results.manifest.setups, refused])
+    before, after = said(replace(results, manifest=manifest)).split("Verdict: many")
+    assert "too many labels" not in before and "b cannot use json: too many labels" in after
