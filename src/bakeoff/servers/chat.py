@@ -29,6 +29,7 @@ class Prompt:
     """What a readout wants to ask. With no `system` it goes to the systemone route."""
 
     system: str | None
+    shots: tuple[tuple[str, str], ...] = ()  # earlier turns, each with its reply
     user: str
     lead: str = ""  # the start of the reply, for servers that continue one
     fields: dict[str, Any] = field(default_factory=dict)
@@ -55,10 +56,11 @@ def request(
     if prompt.system is None:
         state = reference + plain(prompt.user)
         return SYSTEMONE, {"model": name, "state": state, **prompt.fields, **_extra(model)}
-    messages = [
-        {"role": "system", "content": reference + plain(prompt.system)},
-        {"role": "user", "content": plain(prompt.user)},
-    ]
+    messages = [{"role": "system", "content": reference + plain(prompt.system)}]
+    for asked, replied in prompt.shots:
+        messages.append({"role": "user", "content": plain(asked)})
+        messages.append({"role": "assistant", "content": plain(replied)})
+    messages.append({"role": "user", "content": plain(prompt.user)})
     prefill = dialect(model.server.kind).prefill if prompt.lead else None
     if prefill is not None:
         messages.append({"role": "assistant", "content": plain(prompt.lead)})

@@ -202,9 +202,7 @@ def shortened(prompt: Prompt) -> Prompt:
     """The same input, with next to no output."""
     if prompt.system is None:
         return prompt
-    return Prompt(
-        system=prompt.system, user=prompt.user, lead=prompt.lead, fields={"max_tokens": 1}
-    )
+    return replace(prompt, fields={"max_tokens": 1})
 
 
 def _check_room(completion: Completion, body: dict[str, Any]) -> None:

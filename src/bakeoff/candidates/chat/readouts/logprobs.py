@@ -111,17 +111,32 @@ def _prompt(
         spaced = not group.stem or all(rest[0] == " " for rest in rests)
         if spaced and not any(tokens.starts_plainly(answer) for answer, _ in answers):
             lead += " "
-    user = f"{state}\n{question.text}"
+    ending = ""
     if not allowance.prefill:
         # With no lead to continue, naming the answers last draws the most probability to them.
         few = len(answers) <= len(KEYS)
         wording = f"one of: {', '.join(answer for answer, _ in answers)}" if few else "one label"
-        user += f"\nReply with exactly {wording}."
+        ending = f"\nReply with exactly {wording}."
+    if group.stem is None:
+        replies = {label: key for key, part in answers for label in part}
+    else:
+        replies = dict(enumerate(question.labels))
+    opening = f"{'Letter:' if group.stem is None else _LEAD} " if allowance.prefill else ""
+    shots = tuple(
+        (f"{shot.state}\n{shot.question}{ending}", opening + replies[shot.label])
+        for shot in question.shots
+        if shot.label in replies
+    )
     wanted = min(allowance.top_logprobs, max(200, 10 * len(question.labels)))
     # Greedy, because some servers report probabilities after the temperature.
     fields = {"max_tokens": 1, "temperature": 0, "logprobs": True, "top_logprobs": wanted}
     prompt = Prompt(
-        system=system, user=user, lead=lead, fields=fields, kind="first" if first else "step"
+        system=system,
+        shots=shots,
+        user=f"{state}\n{question.text}{ending}",
+        lead=lead,
+        fields=fields,
+        kind="first" if first else "step",
     )
     return prompt, answers
 
