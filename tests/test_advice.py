@@ -3,37 +3,16 @@
 import shlex
 
 import pytest
-from helpers import synthetic
+from fields import field, setup
 from msgspec.structs import replace
 
 from bakeoff.cli import main
 from bakeoff.project import dial
-from bakeoff.records import CascadeHint, Checks, Setup
+from bakeoff.records import CascadeHint, Checks
 from bakeoff.report import terminal
 from bakeoff.scoring.summarise import summarise
 
-KINDS = {"tfidf": "tfidf", "minilm": "embedding"}
 HEADS = {"tfidf": 0.5, "minilm": 0.6}
-
-
-def field(accuracies, rows=300, *, config=(), task=(), manifest=(), **options):
-    """Results of these models, the fastest first, with the manifest that a run would write."""
-    results = synthetic(list(accuracies.values()), rows, **options)
-    names = {f"m{n}": name for n, name in enumerate(accuracies)}
-    facts = {"question": "Which?", "training_rows": 5000, "judgeable_rows": rows, **dict(task)}
-    described = replace(
-        results.manifest,
-        config={"models": list(accuracies), "learn": True, **dict(config)},
-        tasks={name: replace(info, **facts) for name, info in results.manifest.tasks.items()},
-        setups=[setup(name, kind=KINDS.get(name, "chat")) for name in accuracies],
-        **dict(manifest),
-    )
-    renamed = [replace(row, model=names[row.model]) for row in results.rows]
-    return replace(results, manifest=described, rows=renamed)
-
-
-def setup(model, **fields):
-    return Setup(model=model, readout="json", cache_policy="bust-prefix", **fields)
 
 
 def said(results):
