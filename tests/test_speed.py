@@ -6,16 +6,20 @@ import types
 from pathlib import Path
 
 import pytest
-from fake_server import Raw
+from fake_server import Raw, text_of
 
 from bakeoff import plan
 from bakeoff.config import Model, Server
 from bakeoff.errors import ConfigError, DataError, ServerFault, SetupError
 from bakeoff.measure.power import Meter
+from bakeoff.measure.sighting import Sighting
+from bakeoff.pipeline import plan
+from bakeoff.pipeline import speed as stage
+from bakeoff.records import Identity
 from bakeoff.servers import engine
 from bakeoff.servers.identity import connect
 from bakeoff.servers.serving import Served
-from bakeoff.speed import quick, score, stream, submit
+from bakeoff.speed import quick, score, session, stream, submit
 from bakeoff.speed.runner import Runner
 from bakeoff.stages import speed as stage
 
@@ -64,6 +68,48 @@ def test_known_rates_are_recovered(serve, monkeypatch, kind, chunk, timings):
             assert (timing.prompt_tps, timing.gen_tps) == pytest.approx((500, 40), rel=0.03)
             assert timing.ttft_ms == pytest.approx(2 * n_prompt + 25 * (chunk - 1), rel=0.03)
             assert timing.source == ("server" if timings and kind == "llamacpp" else "client")
+
+
+@pytest.mark.parametrize("pieces", [1, 64])
+@pytest.mark.parametrize("phases", ["true", "of the stream", None])
+def test_a_model_that_writes_whole_blocks_gets_a_score(serve, monkeypatch, phases, pieces):
+    clock = [0.0]
+
+    def events(path, content, timeout_s):
+        request = json.loads(content)
+        prompt, count = len(text_of(request).split()), request["max_tokens"]
+        clock[0] += prompt / 500
+        for sent in range(0, count, 256):
+            clock[0] += (size := min(256, count - sent)) / 100
+            for _ in range(pieces):
+                clock[0] += 1e-5
+                yield {"choices": [{"delta": {"content": "t" * size}}]}
+        early = min(256, count) / 100 if phases == "of the stream" else 0
+        usage = {"prompt_tokens": prompt, "completion_tokens": count}
+        if phases:
+            usage["prompt_eval_duration"] = prompt / 500 + early
+            usage["generation_duration"] = count / 100 - early
+        yield {"choices": [{"finish_reason": "length"}], "usage": usage}
+
+    model = Model("alpha", Server("omlx", serve("omlx").url), "alpha")
+    monkeypatch.setattr(stream, "time", types.SimpleNamespace(perf_counter=lambda: clock[0]))
+    with connect(model) as client:
+        client.stream = events
+        runner = Runner(Served(model, client), Meter({}))
+        for timing in (runner.run(*scenario) for scenario in score.SCENARIOS):
+            if phases == "true":
+                assert (timing.prompt_tps, timing.gen_tps) == pytest.approx((500, 100))
+            else:
+                assert timing.source == score.LOWER_BOUND
+                assert 0 < timing.prompt_tps < 500 and 0 < timing.gen_tps < 100
+
+
+def test_timings_keep_the_key_that_the_first_release_gave_them(monkeypatch):
+    monkeypatch.setenv("BAKEOFF_MACHINE", "desk")
+    model = Model("alpha", Server("generic", "http://127.0.0.1:1"), "alpha")
+    seen = Identity(server="generic", id="alpha", replies=[{"a": 0}])
+    keys = [session._key(model, Sighting(seen, None, own), 1, True) for own in (True, False)]
+    assert keys[0].startswith("bd5357406bacb14a") and keys[1] != keys[0]
 
 
 def test_quick_recovers_rates_that_fall_with_depth():
@@ -145,7 +191,7 @@ def streamed(server):
 def test_the_stage_resumes_by_scenario(starter, fast):
     starter.add_model("alpha", fast)
     starter.set(speed_models=["alpha"])
-    fast.script = lambda *_: Raw(503) if len(streamed(fast)) == 4 else None
+    fast.script = lambda r, _: Raw(503) if len(streamed(fast)) == 4 and r.get("stream") else None
     with pytest.raises(ServerFault):
         stage.run(plan.from_file())
     for _ in range(2):

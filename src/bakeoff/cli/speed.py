@@ -15,7 +15,7 @@ from bakeoff.measure.sighting import Sighting
 from bakeoff.project import models
 from bakeoff.report import terminal
 from bakeoff.report.blocks import Table, fixed, table
-from bakeoff.servers import engine, identity
+from bakeoff.servers import engine, identity, keys
 from bakeoff.servers.client import origin
 from bakeoff.servers.dialects import dialect
 from bakeoff.speed import document, live, session, submit
@@ -30,7 +30,13 @@ def speed(arguments: Namespace) -> None:
         print("\n".join(found) or "The embedded engine sees no GPU.")
         return
     site = None if arguments.no_send_results else _site(arguments)
-    model = _model(arguments)
+    url, variable = arguments.url, arguments.key_env
+    with keys.among([keys.claim(url, variable, named=True)] if url and variable else []):
+        _test(arguments, _model(arguments), site)
+
+
+def _test(arguments: Namespace, model: Model, site: str | None) -> None:
+    session.require_text(model)
     seen = identity.identify(model)
     if isinstance(seen, identity.Absent):
         raise SetupError(f"{seen.reason}.")

@@ -16,6 +16,7 @@ import msgspec
 import psutil
 
 from bakeoff.config import EngineSettings, Model
+from bakeoff.console import say
 from bakeoff.errors import SetupError
 from bakeoff.records import Identity
 from bakeoff.servers import weights
@@ -25,6 +26,13 @@ from bakeoff.servers.client import Client
 # then depend on how much of its prompt was cached, and so on the request before it.
 REPEATABLE_MICRO_BATCH = 60
 _CACHE_BYTES_A_TOKEN = 200_000  # SmolLM2-1.7B's, which is more than most models need
+# OpenMP's threads spin for milliseconds at each barrier. Where another program has taken a core,
+# they spin away the time that the thread they are waiting for needs.
+_YIELDING = {"GOMP_SPINCOUNT": "1000"}
+_OTHER_BUILDS = (
+    "install a CUDA, ROCm or Vulkan build of xllamacpp as https://github.com/xorbitsai/xllamacpp "
+    "describes"
+)
 _MAKERS = {
     "nvidia": ("cuda", "nvidia"),
     "amd": ("rocm", "amd", "radeon"),
@@ -66,9 +74,22 @@ def chosen_gpu(settings: EngineSettings) -> Gpu | None:
         return None
     seen = ", ".join(f"{gpu.index}: {gpu.name}" for gpu in usable) or "no GPU"
     raise SetupError(
-        f"The embedded engine cannot use that GPU (it sees {seen}); install a CUDA, ROCm or Vulkan "
-        "build of xllamacpp as https://github.com/xorbitsai/xllamacpp describes, or use the CPU."
+        f"The embedded engine cannot use that GPU (it sees {seen}); {_OTHER_BUILDS}, "
+        "or use the CPU."
     )
+
+
+@functools.cache  # once a command
+def _mention_unused_card() -> None:
+    with suppress(Exception):  # no such package, driver or card
+        import pynvml
+
+        pynvml.nvmlInit()
+        card = pynvml.nvmlDeviceGetName(pynvml.nvmlDeviceGetHandleByIndex(0))
+        say(
+            f"The embedded engine is using the CPU, since it cannot use the {card}; "
+            f"{_OTHER_BUILDS}, or set `engine: {{gpu: disabled}}` in the model's file."
+        )
 
 
 def threads(settings: EngineSettings) -> int:
@@ -117,10 +138,20 @@ def fits_beside_others(model: Model) -> bool:
 
 @contextmanager
 def running(
-    model: Model, slots: int = 1, *, policy: str = "bust-prefix", verbose: bool = False
+    model: Model,
+    slots: int = 1,
+    *,
+    policy: str = "bust-prefix",
+    verbose: bool = False,
+    yielding: bool = True,
 ) -> Iterator[tuple[Client, int]]:
-    """A client of the loaded model, and the id of the process that serves it."""
+    """A client of the loaded model, and the id of the process that serves it.
+
+    Unless `yielding`, its threads wait for one another as llama.cpp's own tools have them do.
+    """
     gpu = chosen_gpu(model.engine)
+    if gpu is None and model.engine.gpu == "auto":
+        _mention_unused_card()
     reuses = policy == "shared-prefix" and gpu is None
     key = secrets.token_urlsafe(24)
     orders = msgspec.structs.asdict(model.engine) | {
@@ -144,6 +175,7 @@ def running(
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=None if verbose else log,
+            env={**(_YIELDING if yielding else {}), **os.environ},
             **group,
         ) as child,
     ):

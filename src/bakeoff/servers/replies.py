@@ -21,7 +21,9 @@ Reply = dict[str, float]
 Replies = list[Reply]  # one a question; none where the model does not repeat itself
 Post = Callable[[str, dict[str, Any]], dict[str, Any]]
 
-TOLERANCE = 0.15  # between two replies, as the mean difference of their log-probabilities
+# Between two replies, as the mean difference of their log-probabilities. Caches, batches and other
+# kernels stay below it, and another quantisation of the same model is well above.
+TOLERANCE = 0.2
 TOKENS = 8
 FLOOR = -20.0
 _OURS = ("max_tokens", "temperature", "top_logprobs")  # whatever the model's `extra` says
@@ -138,7 +140,7 @@ def _embedding(post: Post, text: str, question: str, labels: Sequence[str]) -> R
     if not (length := math.hypot(*vector)):
         return {}
     # Scaled so that TOLERANCE is a cosine of about 0.998.
-    scale = 3 * math.sqrt(len(vector)) / length
+    scale = 4 * math.sqrt(len(vector)) / length
     sampled = range(0, len(vector), max(1, len(vector) // 24))
     return {f"{n}/{len(vector)}": round(vector[n] * scale, 3) for n in sampled}
 

@@ -18,10 +18,16 @@ class Served:
 
 @contextmanager
 def serve(
-    model: Model, slots: int = 1, *, policy: str = "bust-prefix", verbose: bool = False
+    model: Model,
+    slots: int = 1,
+    *,
+    policy: str = "bust-prefix",
+    verbose: bool = False,
+    yielding: bool = True,
 ) -> Iterator[Served]:
     if model.embedded:
-        with engine.running(model, slots, policy=policy, verbose=verbose) as (client, pid):
+        running = engine.running(model, slots, policy=policy, verbose=verbose, yielding=yielding)
+        with running as (client, pid):
             yield Served(model, client, pid)
     else:
         with keys.among(keys.claims([model])), identity.connect(model) as client:

@@ -74,6 +74,7 @@ def build(
             "estimate": quick,
             "timing_source": sorted({timing.source for timing in everything}),
             "short_replies": facts.get("short_replies", False),
+            "lower_bound": any(score.LOWER_BOUND in timing.source for timing in everything),
             "busy": any(timing.busy for timing in everything),
             "power_sources": facts.get("power_sources", []),
             "settings": identity.settings,

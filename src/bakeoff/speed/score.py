@@ -16,7 +16,13 @@ WARM_UP = (1024, 16)
 WINDOW = max(map(sum, SCENARIOS))
 BANDS = ((1000, "excellent"), (250, "acceptable to good"), (100, "poor"), (0, "very poor"))
 # What can qualify a score: its key in a result, and how it is shown.
-CAVEATS = {"estimate": "estimate", "short_replies": "short replies", "busy": "under other load"}
+CAVEATS = {
+    "estimate": "estimate",
+    "short_replies": "short replies",
+    "lower_bound": "lower bound",
+    "busy": "under other load",
+}
+LOWER_BOUND = "client, in blocks"  # the source of a timing whose phases could not be told apart
 
 
 class Timing(msgspec.Struct, frozen=True, kw_only=True):

@@ -25,6 +25,14 @@ Watcher = Callable[[str, list[Timing]], None]
 REVISION = "af2985d44bbbdae1c4bff70de72e6431ae74fab46cc048091d40532b546f9b8d"
 
 
+def require_text(model: Model) -> None:
+    if model.kind != "chat" or not dialect(model.server.kind).chat:
+        raise SetupError(
+            f"{model.name} generates no text, so it has no speed test; `bakeoff run` times its "
+            "decisions."
+        )
+
+
 def with_test_settings(model: Model, **overrides: Any) -> Model:
     """LocalScore's engine settings, on the model's own device."""
     own = model.engine
@@ -52,8 +60,7 @@ def measure(
     verbose: bool = False,
 ) -> document.Document:
     """A fault ends the test; the document then has the scenarios before it, and no score."""
-    if model.kind != "chat" or not dialect(model.server.kind).chat:
-        raise SetupError(f"{model.name} generates no text, so it has no speed test.")
+    require_text(model)
     scenarios = quick.PROBES if estimate else score.SCENARIOS
     setup = _key(model, sighting, trial, estimate)
     if journal and not journal.get(f"speed:{setup}:{score.name(scenarios[-1])}:{reps - 1}", Timing):
@@ -106,7 +113,7 @@ def _start(
     if sighting.absent or not sighting.identity:
         raise SetupError(f"{sighting.absent.reason if sighting.absent else model.name}.")
     stack.enter_context(locks.machine(f"testing the speed of {model.name}"))
-    served = stack.enter_context(serve(model, verbose=verbose))
+    served = stack.enter_context(serve(model, verbose=verbose, yielding=False))
     meter = stack.enter_context(power.meter(model))
     runner = Runner(served, meter)
     runner.run(*(quick.WARM_UP if estimate else score.WARM_UP))

@@ -10,9 +10,10 @@ from bakeoff.servers import chat
 from bakeoff.servers.client import dig
 from bakeoff.servers.dialects import dialect
 from bakeoff.servers.serving import Served
-from bakeoff.speed.score import Timing
+from bakeoff.speed.score import LOWER_BOUND, Timing
 
 TIMEOUT_S = 3600
+BLOCK = 32  # so many tokens at once were not written one by one
 # Per dialect: where the prompt's and the generation's durations are, and their unit in seconds.
 _PHASES = {
     "timings": ("prompt_ms", "predicted_ms", 0.001),
@@ -56,16 +57,17 @@ def timed(served: Served, path: str, fields: dict[str, Any]) -> Timing:
         raise ServerFault("The server took the prompt from its cache.")
 
     first, last = arrivals[0][0], arrivals[-1][0]
-    if phases := _server_phases(served, told, first, last - first, total):
+    in_first = _tokens_in_first(arrivals, tokens)
+    phases = _server_phases(served, told)
+    if in_first >= min(tokens, BLOCK):
+        prompt_s, gen_tps, source = _in_blocks(phases, tokens, first, last)
+    elif _possible(*phases, first, last - first, total):
         prompt_s, generation_s = phases
         # The first token comes out of the prompt's pass, so n tokens take n - 1 steps.
         gen_tps, source = (tokens - 1) / generation_s, "server"
-    elif len(arrivals) > 1 and last > first:
-        in_first = _tokens_in_first(arrivals, tokens)
+    else:
         gen_tps, source = (tokens - in_first) / (last - first), "client"
         prompt_s = max(first - (in_first - 1) / gen_tps, first / 100)
-    else:
-        raise TooShort("The reply came in one piece, so its phases cannot be timed.")
     return Timing(
         n_prompt=prompt_tokens,
         n_gen=tokens,
@@ -77,25 +79,45 @@ def timed(served: Served, path: str, fields: dict[str, Any]) -> Timing:
     )
 
 
-def _server_phases(
-    served: Served, told: dict[str, Any], first: float, span: float, total: float
-) -> tuple[float, float] | None:
-    """The server's own durations, if they are possible given what our clock saw."""
+def _server_phases(served: Served, told: dict[str, Any]) -> tuple[float, float]:
+    """The server's own durations of the prompt and the generation; 0 where it gives none."""
     if not (block := dialect(served.model.server.kind).timings):
-        return None
-    *names, unit = _PHASES[block]
-    prompt_s, generation_s = ((chat.number(dig(told, block, str(n))) or 0) * unit for n in names)
-    sound = (
+        return 0, 0
+    prompt, generation, unit = _PHASES[block]
+    durations = [chat.number(dig(told, block, name)) or 0 for name in (prompt, generation)]
+    return durations[0] * unit, durations[1] * unit
+
+
+def _possible(
+    prompt_s: float, generation_s: float, first: float, span: float, total: float
+) -> bool:
+    """Whether a server's durations fit what our clock saw."""
+    return (
         first / 4 < prompt_s <= first * 1.02
         and span * 0.8 < generation_s
         and total / 2 < prompt_s + generation_s <= total * 1.02
     )
-    return (prompt_s, generation_s) if sound else None
+
+
+def _in_blocks(
+    phases: tuple[float, float], tokens: int, first: float, last: float
+) -> tuple[float, float, str]:
+    """A diffusion model writes a whole block before it sends any, so our clock sees one phase."""
+    prompt_s, generation_s = phases
+    has_first_block = 0 < prompt_s < first * 0.95 and generation_s > last - first * 0.95
+    if has_first_block and last / 2 < prompt_s + generation_s <= last * 1.02:
+        return prompt_s, tokens / generation_s, "server"
+    return first, tokens / last, LOWER_BOUND
 
 
 def _tokens_in_first(arrivals: list[tuple[float, int]], tokens: int) -> int:
     """Usage gives only the total, so a chunk of several tokens goes by its share of the text."""
+    first = arrivals[0][0]
+    characters = sum(size for _, size in arrivals)
+    # A block may be sent as several chunks at once.
+    at_once = sum(size for moment, size in arrivals if moment <= first * 1.005)
+    if (burst := round(tokens * at_once / characters)) >= min(tokens, BLOCK):
+        return burst
     if len(arrivals) >= 0.8 * tokens:
         return 1
-    share = arrivals[0][1] / sum(size for _, size in arrivals)
-    return min(tokens - 1, max(1, round(tokens * share)))
+    return min(tokens - 1, max(1, round(tokens * arrivals[0][1] / characters)))

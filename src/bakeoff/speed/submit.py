@@ -24,6 +24,8 @@ def payload(document: Document) -> Document:
     """LocalScore's blocks alone."""
     if document["bakeoff"]["short_replies"]:
         raise DataError("This cannot be submitted: some replies ended before their length.")
+    if document["bakeoff"]["lower_bound"]:
+        raise DataError("This cannot be submitted: replies came in blocks, which hides the rates.")
     if not document["accelerator_info"]["name"]:
         raise DataError("A server does not say which device it uses; name it with --accelerator.")
 
@@ -40,7 +42,7 @@ def send(url: str, body: Document) -> str:
     site = origin(url).removesuffix(ROUTE)
     target = origin(url) if urlsplit(site).path and ROUTE not in url else site + ROUTE
     # No key: the user's is for a model server.
-    with Client(target, key_env="") as client:
+    with Client(target) as client:
         for wait_s in (*WAITS_S, None):
             try:
                 reply = client.send("", msgspec.json.encode(body), timeout_s=30).body
