@@ -22,6 +22,7 @@ def everything():
 
 @pytest.fixture
 def learning(starter):
+    starter.plain = False
     starter.set(models=["tfidf", "minilm", *SMOL], speed_models=SMOL[:1], learn=True)
     return starter
 

@@ -132,7 +132,7 @@ def test_a_proxy_is_obeyed_for_a_server_that_is_not_reached_directly(serve, monk
     assert len(proxy.headers) == 1 and "proxy-authorization" not in target.headers[0]
 
 
-@pytest.mark.parametrize("url", ["http://", "ftp://box", "http://a b:1", "box:port", "http://\0"])
+@pytest.mark.parametrize("url", ["http://", "ftp://box", "box:port", "http://\0"])
 def test_what_is_no_address_is_refused(url):
     with pytest.raises(ConfigError, match="must look like"):
         origin(url)

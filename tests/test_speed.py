@@ -13,8 +13,6 @@ from bakeoff.config import Model, Server
 from bakeoff.errors import ConfigError, DataError, ServerFault, SetupError
 from bakeoff.measure.power import Meter
 from bakeoff.measure.sighting import Sighting
-from bakeoff.pipeline import plan
-from bakeoff.pipeline import speed as stage
 from bakeoff.records import Identity
 from bakeoff.servers import engine
 from bakeoff.servers.identity import connect

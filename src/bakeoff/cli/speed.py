@@ -36,7 +36,6 @@ def speed(arguments: Namespace) -> None:
 
 
 def _test(arguments: Namespace, model: Model, site: str | None) -> None:
-    session.require_text(model)
     seen = identity.identify(model)
     if isinstance(seen, identity.Absent):
         raise SetupError(f"{seen.reason}.")

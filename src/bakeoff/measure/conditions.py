@@ -14,7 +14,6 @@ from bakeoff.measure import machine
 from bakeoff.servers import engine
 from bakeoff.servers.client import origin
 from bakeoff.servers.dialects import dialect
-from bakeoff.servers.serving import Served
 
 WINDOW_S = 0.5
 # These only pass requests on, so the real server's work would look like someone else's.
@@ -43,10 +42,8 @@ class Conditions:
 class Monitor:
     """Other load is unknown until a whole window has passed, since less is mostly noise."""
 
-    def __init__(self, model: Model | Served, pid: int | None = None) -> None:
+    def __init__(self, model: Model, pid: int | None = None) -> None:
         """`pid` is the embedded engine's, if that runs the model. By default it is looked up."""
-        if isinstance(model, Served):
-            pid, model = model.pid, model.model
         self._local = not machine.is_remote(model)
         self._servers = _workers(model, pid) if self._local else []
         gpu = engine.chosen_gpu(model.engine) if model.on_engine else None

@@ -135,7 +135,7 @@ def _systemone(post: Post, text: str, question: str, labels: Sequence[str]) -> R
 
 
 def _embedding(post: Post, text: str, question: str, labels: Sequence[str]) -> Reply:
-    reply = post("/v1/embeddings", {"input": [_target(text)]})
+    reply = post("/v1/embeddings", {"input": _target(text)})
     vector = [x for x in _listed(dig(reply, "data", 0, "embedding")) if _is_number(x)]
     if not (length := math.hypot(*vector)):
         return {}

@@ -25,7 +25,7 @@ Watcher = Callable[[str, list[Timing]], None]
 REVISION = "af2985d44bbbdae1c4bff70de72e6431ae74fab46cc048091d40532b546f9b8d"
 
 
-def require_text(model: Model) -> None:
+def _require_text(model: Model) -> None:
     if model.kind != "chat" or not dialect(model.server.kind).chat:
         raise SetupError(
             f"{model.name} generates no text, so it has no speed test; `bakeoff run` times its "
@@ -35,6 +35,7 @@ def require_text(model: Model) -> None:
 
 def with_test_settings(model: Model, **overrides: Any) -> Model:
     """LocalScore's engine settings, on the model's own device."""
+    _require_text(model)
     own = model.engine
     fixed = EngineSettings(
         context=score.WINDOW + 256,
@@ -60,7 +61,6 @@ def measure(
     verbose: bool = False,
 ) -> document.Document:
     """A fault ends the test; the document then has the scenarios before it, and no score."""
-    require_text(model)
     scenarios = quick.PROBES if estimate else score.SCENARIOS
     setup = _key(model, sighting, trial, estimate)
     if journal and not journal.get(f"speed:{setup}:{score.name(scenarios[-1])}:{reps - 1}", Timing):
