@@ -3,7 +3,8 @@
 import csv
 from argparse import Namespace
 
-from bakeoff.project import dial, tasks, template
+from bakeoff.errors import ConfigError
+from bakeoff.project import dial, tasks, template, variants
 
 
 def add_task(arguments: Namespace) -> None:
@@ -13,5 +14,14 @@ def add_task(arguments: Namespace) -> None:
     values = {
         key: getattr(arguments, key) for key in (*keys, "skip_invalid", "max_chars", "encoding")
     }
-    levels = next(csv.reader([arguments.levels or ""], skipinitialspace=True), [])
-    tasks.add(path, values | {"options": [level.strip() for level in levels]})
+    if not arguments.file:
+        raise ConfigError("Name the table's file.")
+    lines = csv.reader((arguments.levels or "").splitlines(), skipinitialspace=True)
+    levels = [level.strip() for line in lines for level in line]
+    tasks.add(path, values, levels, arguments.miss_cost)
+
+
+def add_variant(arguments: Namespace) -> None:
+    template.ensure()
+    values = {"question": arguments.question, "shots": arguments.shots}
+    variants.add(arguments.task, arguments.name, values, replace=arguments.force)

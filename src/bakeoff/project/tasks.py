@@ -1,104 +1,168 @@
 """`bakeoff add-task`."""
 
-import re
-import unicodedata
-from collections import Counter, defaultdict
+import math
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from bakeoff import catalog
-from bakeoff.config import MAX_OPTIONS, Task, parse
+from bakeoff import catalog, files
+from bakeoff.config import MAX_OPTIONS, Params, Task, parse
 from bakeoff.console import say
-from bakeoff.data import examples, hub, tables
-from bakeoff.data.survey import survey
-from bakeoff.errors import ConfigError, DataError
-from bakeoff.project import dial
-from bakeoff.project.models import stored_path
+from bakeoff.data import examples, hub, split, survey
+from bakeoff.errors import DataError, some
+from bakeoff.project import dial, labels, variants
 from bakeoff.scoring import stats
 
+JUDGED_ROWS = 2000
 # As production would run a task.
 OWN_SETTINGS = {
     "background_words": [0],
     "cache_policies": ["shared-prefix"],
-    "samples_per_task": 600,
+    "samples_per_task": JUDGED_ROWS,
+    "learn": True,
+    "race": True,
 }
 DISAGREEMENT = 0.2  # the share of rows on which two candidates are taken to differ
-_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_MOST_SPELLINGS = 50 * MAX_OPTIONS
 
 
-def add(path: Path, given: dict[str, Any]) -> None:
+def add(
+    path: Path, given: dict[str, Any], levels: Sequence[str] = (), costs: Sequence[str] = ()
+) -> None:
     """`given` holds the task's keys as the command line had them."""
+    miss_cost = labels.parse_costs(costs)
     values = {key: value for key, value in given.items() if value}
     table = hub.locate(values["file"])
-    values["file"] = stored_path(table)
-    kind = {"yesno": "noul"}.get(values.get("type", ""), values.get("type"))
-    if not values.get("options") and kind != "noul":
-        columns = [*values["text"], values["label"]]
-        labels = _labels(table, columns, values.get("encoding", "utf-8-sig"))
-        kind = kind or _infer_type(labels)
-        if kind != "noul":
-            values["options"] = _in_order(labels, kind)
-    values = {"type": None} | values | {"type": kind or "score"}
-    task = parse(Task, values | {"name": path.stem}, "the task")
+    values["file"] = _relative(table)
+    kind = values.pop("type", None)
 
-    found = survey(task, table)
+    def parsed() -> Task:
+        return parse(Task, {"type": "noul"} | values | {"name": path.stem}, "the task")
+
+    entries, options = _read(parsed(), table, "noul" if kind == "yesno" else kind, list(levels))
+    found = {"options": options.names, "codes": options.codes}
+    values = {"type": options.type} | values | {key: each for key, each in found.items() if each}
+    if isinstance(miss_cost, str):
+        values["miss_cost"] = miss_cost
+    elif miss_cost:
+        values["miss_cost"] = labels.costs_by_option(parsed(), miss_cost)
+    surveyed = survey.judge(parsed(), table, _drained(entries))
+    values["train_share"] = _train_share(parsed(), surveyed)
+    task = parsed()
+
+    _describe(task, surveyed)
+    for note in options.notes:
+        say(note)
+    current = catalog.read_yaml(catalog.PARAMS)
+    changes = _settings(task, current)
+    _describe_division(task, surveyed, current | changes)
+    if kept := variants.carried_over(path, values):
+        values["variants"] = kept
+    dial.write_file(path, values)
+    dial.save(changes)
+
+
+def _relative(table: Path) -> str:
+    """To the project, so that a clone finds the table that lies in or beside it."""
+    root = files.root()
+    if table.is_relative_to(root) and ".." not in table.parts:
+        return table.relative_to(root).as_posix()
+    real = table.parent.resolve() / table.name
+    if real.drive != root.drive:
+        return str(real)
+    return Path(os.path.relpath(real, root.resolve())).as_posix()
+
+
+def _read(
+    task: Task, path: Path, kind: str | None, levels: list[str]
+) -> tuple[list[survey.Entry], labels.Options]:
+    """The one pass over the table. `task` has its columns, and no options yet."""
+    entries: list[survey.Entry] = []
+    cells: Counter[str] = Counter()
+    with survey.opened(task, path) as table:
+        for entry in survey.entries(task, table):
+            entries.append(entry)
+            cells[entry[1]] += 1
+            if len(cells) > _MOST_SPELLINGS:
+                raise labels.too_many(task.label)
+    if table.headerless and not levels:
+        _refuse_header_as_row(path, entries[0], cells)
+    classes = table.class_names.get(table.positions[-3], [])
+    try:
+        return entries, labels.options(task.label, labels.spelt(cells), kind, levels, classes)
+    except DataError as error:
+        if problems := survey.unreadable_in(entries):  # their labels may be the missing ones
+            raise DataError("\n".join([f"{error} These rows cannot be read:", *problems])) from None
+        raise
+
+
+def _refuse_header_as_row(path: Path, first: survey.Entry, cells: Counter[str]) -> None:
+    number, label, *_ = first
+    rare = [cell for cell, count in cells.items() if count == 1 and cell]
+    if label in rare and (len(rare) == 1 or examples.canonical(label) in ("label", "class")):
+        raise DataError(
+            f"{path}, line {number} may be a header, since no other row has its label "
+            f"'{label[:40]}'. If it is, give the columns by name; if not, list the labels with "
+            "--type and --levels."
+        )
+
+
+def _drained(entries: list[survey.Entry]) -> Iterator[survey.Entry]:
+    """Lets go of each, so that a large table is not held twice."""
+    entries.reverse()
+    while entries:
+        yield entries.pop()
+
+
+def _train_share(task: Task, found: survey.Survey) -> float:
+    """Half, or more where that still leaves enough rows to judge on."""
+    families = {family for _, _, family in found.rows.values()}
+    count = len(found.rows if examples.quoted_columns(task.question) else families)
+    judged = min(0.5, JUDGED_ROWS / count)
+    return round(1 - judged, 1 - math.floor(math.log10(judged)))
+
+
+def _describe(task: Task, found: survey.Survey) -> None:
     counts = Counter(gold for _, gold, _ in found.rows.values())
-    classes = ", ".join(f"{label} {counts[index]:,}" for index, label in enumerate(task.labels))
-    say(f"{task.name}: a {task.type} task of {len(found.rows):,} rows ({classes}).")
+    classes = [f"{label} {counts[index]:,}" for index, label in enumerate(task.labels)]
+    say(f"{task.name}: a {task.type} task of {len(found.rows):,} rows ({some(classes)}).")
     for cause, count in found.left_out.items():
         say(f"Left out, {cause}: {count:,}.")
 
-    current = catalog.read_yaml(catalog.PARAMS)
-    others = [name for name in current["tasks"] if name != task.name]
+
+def _settings(task: Task, current: dict[str, Any]) -> dict[str, Any]:
+    listed = parse(Params, current, str(catalog.PARAMS)).tasks
+    others = [name for name in listed if name != task.name]
     real = [name for name in others if not catalog.task(name).demo]
     changes: dict[str, Any] = {"tasks": [*real, task.name]}
     if real != others:
         say("Your task replaces the starter's: demonstration data stays out of your verdict.")
         changes |= {} if real else OWN_SETTINGS
-    rows = min(len(found.rows), (current | changes)["samples_per_task"])
+    return changes
+
+
+def _describe_division(task: Task, found: survey.Survey, settings: dict[str, Any]) -> None:
+    params = parse(Params, settings, str(catalog.PARAMS))
+    judged = len(found.rows)
+    if params.learn:
+        division = split.divide(task, found.rows, params.seed)
+        judged, training = len(division.judged), len(division.training)
+        if training:
+            most = split.MAX_TRAINING_ROWS
+            used = f", of which {most:,} are used" if training > most else ""
+            alike = len(found.rows) - judged - training
+            twins = f" {alike:,} near duplicates of those are not judged again." if alike else ""
+            say(
+                f"{training:,} rows are set apart for learning (train_share {task.train_share})"
+                f"{used}, and {judged:,} others are for judging.{twins}"
+            )
+        for note in division.notes:
+            say(note)
+    else:
+        say("All rows are for judging; with `bakeoff run learn=true` candidates learn from a part.")
+    rows = min(judged, params.samples_per_task)
     gap = stats.smallest_gap(rows, DISAGREEMENT * rows, stats.ALPHA / 2)
     reach = f"a gap of about {gap * 100:.0f} points" if gap else "no gap"
     say(f"{rows:,} rows can settle {reach} between two models that differ on a fifth of rows.")
-    dial.write_file(path, values)
-    dial.save(changes)
-
-
-def _labels(table: Path, columns: list[str], encoding: str) -> dict[str, str]:
-    """Each canonical label with its commonest spelling."""
-    spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    for cell, count in Counter(row[-1] for _, row in tables.read(table, columns, encoding)).items():
-        if key := examples.canonical(cell):
-            spellings[key][key if _NUMBER.fullmatch(key) else _spelling(cell)] += count
-        if len(spellings) > MAX_OPTIONS:
-            raise DataError(f"Column '{columns[-1]}' has over {MAX_OPTIONS} labels, the limit.")
-    if len(spellings) < 2:
-        found = ", ".join(spellings) or "none"
-        raise DataError(f"Column '{columns[-1]}' needs at least two labels; found {found}.")
-    return {
-        key: max(sorted(own, reverse=True), key=own.__getitem__) for key, own in spellings.items()
-    }
-
-
-def _spelling(cell: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", cell).split())
-
-
-def _infer_type(labels: dict[str, str]) -> str:
-    if {examples.YES_NO.get(key) for key in labels} == {0, 1}:
-        return "noul"
-    if not all(_NUMBER.fullmatch(key) for key in labels):
-        return "choice"
-    if any(set(labels) == {str(start + n) for n in range(len(labels))} for start in (0, 1)):
-        return "score"
-    raise ConfigError(
-        f"The labels {', '.join(sorted(labels)[:20])} could be levels or names; "
-        "give --type score or --type choice."
-    )
-
-
-def _in_order(labels: dict[str, str], kind: str) -> list[str]:
-    if all(_NUMBER.fullmatch(key) for key in labels):
-        return sorted(labels, key=lambda key: (float(key), key))
-    if kind == "score":
-        raise ConfigError(f"Give --levels, lowest first, from {', '.join(labels.values())}.")
-    return [labels[key] for key in sorted(labels)]
