@@ -11,6 +11,7 @@ BakeoffError          ends a command with its message and no traceback
 ModelFailure          the model gave no usable answer, which is a result
 """
 
+import errno
 from collections.abc import Iterable, Sequence
 
 
@@ -70,6 +71,9 @@ def some(items: Sequence[str], most: int = 20) -> str:
 
 
 def explain(error: BakeoffError | OSError) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        where = f": {error.filename}" if error.filename else ""
+        return f"{error.strerror}{where}; free some disk space and run the same command."
     if isinstance(error, OSError):
         return f"{error.strerror}: {error.filename}." if error.filename else f"{error}."
     return str(error)

@@ -4,7 +4,7 @@ import hashlib
 import os
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,7 +31,7 @@ def cache_dir() -> Path:
 
 
 def user_path(path: str) -> Path:
-    return root() / Path(path).expanduser()
+    return root() / os.path.expanduser(path)  # noqa: PTH111 (Path's fails on `~$book.xlsx`)
 
 
 @contextmanager
@@ -53,7 +53,7 @@ def read_text(path: Path) -> str:
 def read_json(path: Path, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise DataError(f"{path} cannot be read: {error}.") from None
 
 
@@ -96,8 +96,12 @@ def file_sha256(path: Path) -> str:
 
 
 def memo(key: object, compute: Callable[[], str]) -> str:
-    """A slow hash, kept in the user's cache under `key`."""
-    path = cache_dir() / "hashes" / digest(key)
-    if not (path.is_file() and (value := path.read_text())):
-        write(path, value := compute())
+    """A slow result, kept in the user's cache under `key`, with a hash that shows damage."""
+    path = cache_dir() / "memo" / digest(key)
+    kept = path.read_bytes().decode(errors="replace") if path.is_file() else ""
+    check, _, value = kept.partition("\n")
+    if check != sha256(value):
+        value = compute()
+        with suppress(OSError):  # a cache that is full or read-only only costs time
+            write(path, f"{sha256(value)}\n{value}")
     return value

@@ -6,13 +6,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from bakeoff.command import ECHO_S
 from bakeoff.errors import Stopped
 
 _asked_at: list[float] = []
 
 
+def asked() -> bool:
+    return bool(_asked_at)
+
+
 def check() -> None:
-    if _asked_at:
+    if asked():
         raise Stopped("Stopped on request; the same command resumes.")
 
 
@@ -37,6 +42,5 @@ def deferred() -> Iterator[None]:
 
 def _note(*_: object) -> None:
     _asked_at.append(time.monotonic())
-    # A wrapper such as `uv run` may pass on a signal that we have just had ourselves.
-    if _asked_at[-1] - _asked_at[0] > 0.5:
+    if _asked_at[-1] - _asked_at[0] > ECHO_S:
         raise KeyboardInterrupt

@@ -40,7 +40,7 @@ def _turn(path: Path, what: str, doing: str) -> Iterator[None]:
         except filelock.Timeout:
             interrupt.check()
             with suppress(OSError):
-                if (holder := note.read_text(encoding="utf-8")) != told:
+                if (holder := note.read_text(encoding="utf-8", errors="replace")) != told:
                     say(f"Waiting for {what}, which is held by {(told := holder)}.")
     try:
         files.write(note, f"process {os.getpid()}, {doing} in the project {files.root().name}")

@@ -13,6 +13,7 @@ from bakeoff.catalog import CONF, PARAMS
 from bakeoff.config import Params, check_name, is_list
 from bakeoff.console import say
 from bakeoff.errors import ConfigError, unknown
+from bakeoff.project import busy
 from bakeoff.records import now
 
 _LISTS = {field.name for field in msgspec.structs.fields(Params) if is_list(field.type)}
@@ -73,6 +74,7 @@ def save(changes: Mapping[str, Any], preset: str | None = None) -> None:
 
 def new_file(group: str, name: str, *, replace: bool) -> Path:
     check_name(group, name)
+    busy.refuse()
     path = CONF / group / f"{name}.yaml"
     if path.exists() and not replace:
         raise ConfigError(f"{path} exists; choose another name, or replace it with --force.")
@@ -81,6 +83,7 @@ def new_file(group: str, name: str, *, replace: bool) -> Path:
 
 def write_file(path: Path, values: Mapping[str, Any]) -> None:
     text = yaml.safe_dump(dict(values), sort_keys=False, allow_unicode=True, width=1000)
+    busy.refuse()  # again, since reading a table or asking a server takes time
     files.write(path, text)
     say(f"Wrote {path}.")
 

@@ -12,6 +12,7 @@ from bakeoff.config import Params, Task, parse
 from bakeoff.console import say
 from bakeoff.data import examples
 from bakeoff.errors import ConfigError
+from bakeoff.project import busy
 
 
 def add(task_name: str, name: str, given: dict[str, Any], *, replace: bool) -> None:
@@ -39,6 +40,7 @@ def add(task_name: str, name: str, given: dict[str, Any], *, replace: bool) -> N
     edited = next((each for each in _edits(text, name, variant) if _reads(each, values)), None)
     if edited is None:
         raise ConfigError(f"{path} is laid out in a way that cannot be edited; add it by hand.")
+    busy.refuse()
     files.write(path, edited)
     next_step = "" if task.name in params.tasks else f" tasks={task.name}"
     say(f"Added variant {name} to {path}; `bakeoff run{next_step}` judges it on the same rows.")

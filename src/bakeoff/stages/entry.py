@@ -23,7 +23,7 @@ _MAY_BE_ABSENT = ("learn", "race", "variant")  # from a project's files, so Hydr
 
 
 def launch(script: str) -> None:
-    """Run the stage that `script` is named after. A user's mistake ends in one sentence."""
+    """Run the stage that `script` is named after. Hydra's errors become one sentence."""
     path = Path(script).resolve()
 
     @hydra.main(config_path=str(path.parents[1] / "conf"), config_name="config", version_base="1.3")
@@ -34,21 +34,18 @@ def launch(script: str) -> None:
 
         command.run(stage)  # it exits by itself, as Hydra would add to its errors
 
-    def guarded() -> None:
-        if path.stem != "infer" and {"-m", "--multirun"} & set(sys.argv):
-            raise ConfigError("Only stages.infer can be swept.")
-        sys.argv[1:] = map(_for_hydra, sys.argv[1:])
-        os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints the traceback itself
-        try:
-            task()
-        except MissingConfigException as error:
-            group, _, name = str(error.missing_cfg_file).rpartition("/")
-            choices = error.options or catalog.names(group)
-            raise unknown(group, name, choices) if choices else _one_line(error) from None
-        except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeError) as error:
-            raise _one_line(error) from None
-
-    command.run(guarded)
+    if path.stem != "infer" and {"-m", "--multirun"} & set(sys.argv):
+        raise ConfigError("Only stages.infer can be swept.")
+    sys.argv[1:] = map(_for_hydra, sys.argv[1:])
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints the traceback itself
+    try:
+        task()
+    except MissingConfigException as error:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        choices = error.options or catalog.names(group)
+        raise unknown(group, name, choices) if choices else _one_line(error) from None
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeError) as error:
+        raise _one_line(error) from None
 
 
 def plan_of(config: DictConfig) -> Plan:

@@ -1,14 +1,18 @@
 """The folders under runs/, which are never overwritten."""
 
+import filecmp
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from bakeoff import files
 from bakeoff.errors import DataError
+
+ABANDONED_S = 600  # a direct run may be building its folder just now
 
 
 def kept() -> list[Path]:
@@ -39,6 +43,44 @@ def building(path: Path) -> Iterator[Path]:
     scratch.mkdir(parents=True)
     try:
         yield scratch
+        _share_files(scratch, path.parent)
         scratch.rename(path)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def keep(folder: Path) -> Path:
+    """A new run that holds what `folder` does."""
+    with building(path := new_path()) as scratch:
+        shutil.copytree(folder, scratch, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+    return path
+
+
+def is_latest(folder: Path) -> bool:
+    return any(
+        _same(folder / "manifest.json", run / "manifest.json")
+        and _same(folder / "results.jsonl", run / "results.jsonl")
+        for run in kept()[-1:]
+    )
+
+
+def clear_unfinished() -> None:
+    """Remove what killed runs were building."""
+    for scratch in (files.root() / "runs").glob(".[0-9]*-*"):
+        with suppress(OSError):
+            if time.time() - scratch.stat().st_mtime > ABANDONED_S:
+                shutil.rmtree(scratch)
+
+
+def _share_files(folder: Path, parent: Path) -> None:
+    """Hard-link the files that an earlier run has too. Each folder stays whole on its own."""
+    earlier = [run for run in reversed(kept()) if run.parent == parent]
+    for path in [path for path in folder.rglob("*") if path.is_file()]:
+        twins = (run / path.relative_to(folder) for run in earlier)
+        if twin := next((twin for twin in twins if _same(path, twin)), None):
+            with suppress(OSError), files.replacing(path) as link:  # some disks have no links
+                link.hardlink_to(twin)
+
+
+def _same(one: Path, other: Path) -> bool:
+    return one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False)
