@@ -182,6 +182,12 @@ def test_tfidf_is_unsure_of_what_it_has_never_seen_and_reads_to_the_end():
     assert found[3, 2] > probabilities(spec, ["я " * 120_000])[0, 2]
 
 
+def test_terms_keep_their_hashes_since_winners_store_them():
+    found, counts = terms.count("Hi  你\n")
+    assert (len(found), counts.sum()) == (19, 21)
+    assert found[[0, 7, 15, 16, 18]].tolist() == [487696, 2268024, 3747899, 4441605, 7604809]
+
+
 def test_counting_a_huge_text_takes_bounded_memory():
     text = "The_parcel_was_left_at_the_side_door. " * 60_000
     tracemalloc.start()
@@ -200,7 +206,7 @@ def test_tfidf_keeps_within_its_budgets_and_says_what_it_used(monkeypatch):
 
 
 def test_with_many_labels_each_is_fitted_against_some_of_the_rows(monkeypatch):
-    monkeypatch.setattr(svm, "MAX_PAIRS", 20 * 100)
+    monkeypatch.setattr(svm, "MAX_WORK", 20 * 100 * 80)
     cues = [f"cue{n}x" for n in range(20)]
     rows = training(*table(400, cues), question([f"label{n}" for n in range(20)]))
     texts, gold = table(200, cues, seed=1)

@@ -15,7 +15,7 @@ from bakeoff.candidates.tuning import Floats, Ints, Mask
 MAX_TERMS = 100_000
 MAX_WEIGHTS = 16_000_000  # terms times labels; each takes two bytes
 MAX_VALUES = 12_000_000  # the rows' terms in all; each takes about 50 bytes while it is fitted on
-MAX_PAIRS = 1_600_000  # of a label and a row; past it, each label is fitted on some of the rows
+MAX_WORK = 300_000_000  # those times the labels; past it, each label is fitted on some of the rows
 PENALTIES = (50.0, 6.0, 1.0)
 START = 1.0
 USUAL_SHARPNESS = 4.0
@@ -73,8 +73,8 @@ def _vocabulary(
 
 
 def _solve(matrix: csr_matrix, gold: Ints, penalty: float) -> tuple[Floats, Floats]:
-    labels = gold.max() + 1
-    if labels * len(gold) > MAX_PAIRS:
+    labels = int(gold.max()) + 1
+    if labels * matrix.nnz > MAX_WORK:
         each = [_against_nearest(matrix, gold == label, labels, penalty) for label in range(labels)]
         return np.hstack([weights for weights, _ in each]), np.hstack([bias for _, bias in each])
     weights, bias = _machine(matrix, gold, penalty)
@@ -90,7 +90,7 @@ def _against_nearest(
     others = np.flatnonzero(~own)
     likeness = (matrix @ np.asarray(matrix[own].sum(axis=0)).ravel())[others]
     ranked = others[np.argsort(-likeness, kind="stable")]
-    half = MAX_PAIRS // labels // 2
+    half = max(1, len(own) * MAX_WORK // (labels * matrix.nnz) // 2)
     sample = ranked[half :: len(ranked) // half + 1]
     rows = np.concatenate([np.flatnonzero(own), ranked[:half], sample])
     weights, bias = _machine(matrix[rows], own[rows], penalty)
