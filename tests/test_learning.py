@@ -47,7 +47,8 @@ def set_up(project, rows, models, embedder=None):
     write_csv("t.csv", [["text", "label"], *rows])
     project.add_task("t", "t.csv")
     if embedder:
-        project.add_model("bag", embedder, "--embedding")
+        served = {"server": "ollama", "url": embedder.url, "id": "bag", "embedding": True}
+        Path("conf/model/bag.yaml").write_text(json.dumps(served))
     project.set(models=models, learn=True, race=False, samples_per_task=2000)
 
 

@@ -15,8 +15,7 @@ from bakeoff.servers.runtimes import Runtimes
 if TYPE_CHECKING:
     from bakeoff.candidates.tuning import Floats
 
-REVISION = 2  # of fitting
-EMBEDDING_REVISION = 1  # of how a text becomes an embedding
+REVISION = 1  # of how a text becomes an embedding
 SCALE = 20  # from the cosine with a label's words to that label's score
 PENALTIES = (30.0, 2.0, 0.3, 0.05, 0.01, 0.002)
 START = 0.01
@@ -30,7 +29,7 @@ class Head(Source, frozen=True, kw_only=True, tag="head"):
         return self.training_rows > 0  # the weights are sums of the rows' embeddings
 
     def asked(self, case: Case) -> object:
-        return "embedding", EMBEDDING_REVISION, self.prefix, case.text
+        return "embedding", REVISION, self.prefix, case.text
 
     def reader(self, runtimes: Runtimes) -> Predictor:
         if self.onnx:

@@ -15,7 +15,7 @@ from bakeoff.errors import SetupError
 from bakeoff.records import Answer, Case, Identity
 from bakeoff.servers.runtimes import Runtimes
 
-REVISION = 3  # of fitting
+REVISION = 1  # of how a fitted head reads a text
 
 
 def identity() -> Identity:
