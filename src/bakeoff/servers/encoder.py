@@ -16,7 +16,9 @@ def identity(model: Model) -> Identity:
         server="onnx",
         id=onnx.model.repo if isinstance(onnx.model, Pin) else Path(onnx.model).name,
         server_version=version("onnxruntime"),
-        weights=files.digest(_fingerprint(onnx.model), _fingerprint(onnx.tokenizer)),
+        weights=files.digest(
+            *map(_fingerprint, [onnx.model, onnx.tokenizer, *_beside(onnx.model)])
+        ),
         sees_swaps=True,
         settings={"window": onnx.window, "pooling": onnx.pooling},
     )
@@ -36,6 +38,14 @@ def settings(model: Model) -> Onnx:
 
 def _verified(file: str | Pin) -> Path:
     return hub.fetch(file, "model") if isinstance(file, Pin) else hub.locate(file)
+
+
+def _beside(graph: str | Pin) -> list[str]:
+    """A large graph keeps its weights in a file of their own."""
+    if isinstance(graph, Pin):
+        return []
+    names = (f"{graph}_data", f"{graph}.data")
+    return [name for name in names if files.user_path(name).is_file()]
 
 
 def _fingerprint(file: str | Pin) -> str:

@@ -24,7 +24,7 @@ from bakeoff.servers.windows import Window, average, pieces
 PIECE_CHARACTERS = 50_000  # tokenised at a time, since a token takes a hundred bytes or more
 TEXTS_A_TURN = 4  # for one thread; a turn for each text would cost a twentieth of the time
 INPUTS = {"input_ids", "attention_mask", "token_type_ids"}
-TOKEN_OUTPUTS = ("last_hidden_state", "token_embeddings")
+OUTPUTS = ("sentence_embedding", "last_hidden_state", "token_embeddings")  # the best first
 
 
 class Encoder:
@@ -54,7 +54,7 @@ class Encoder:
                 "name one that was exported for feature extraction."
             )
         outputs = [each.name for each in self._session.get_outputs()]
-        self._output = next((name for name in outputs if name in TOKEN_OUTPUTS), outputs[0])
+        self._output = next((name for name in OUTPUTS if name in outputs), outputs[0])
         self._pool = ThreadPoolExecutor(model.engine.threads or _cores())
 
     def __enter__(self) -> Self:
