@@ -22,7 +22,7 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        self.reply({"data": [{"id": f"m{n}", "owned_by": "benchmark"} for n in range(10)]})
+        self.reply({"data": [{"id": f"m{n}", "owned_by": "benchmark"} for n in range(30)]})
 
     def do_POST(self):
         size = int(self.headers["content-length"])

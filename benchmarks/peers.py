@@ -1,8 +1,8 @@
-"""bakeoff beside lm-evaluation-harness and Inspect AI, on the same AG News rows.
+"""bakeoff beside lm-evaluation-harness, on the same AG News rows.
 
 python -m benchmarks.peers PEERS_ENV [overhead] [model] [readouts]
 
-PEERS_ENV is a virtual environment with lm-eval[api,hf], inspect-ai and openai.
+PEERS_ENV is a virtual environment with lm-eval[api,hf].
 """
 
 import json
@@ -16,42 +16,34 @@ from pathlib import Path
 import httpx
 import yaml
 
-from bakeoff.candidates.chat.asking import Method
-from bakeoff.pipeline import jobs, plan
+from bakeoff import catalog, plan
+from bakeoff.candidates.chat.spec import Chat
+from bakeoff.measure.item import Item
 from bakeoff.project import dial
-from bakeoff.records import Checks
+from bakeoff.records import Checks, Identity
 from bakeoff.scoring.stats import sign_flip_p
 from bakeoff.servers import engine
 from bakeoff.store import folder, runs
 from benchmarks.common import instant_server, project, run, show
 
 REPEATS = 3
+BATCH_SIZES = (4, 16)
 OFFLINE = {"HF_DATASETS_OFFLINE": "1", "HF_HUB_OFFLINE": "1", "OPENAI_API_KEY": "none"}
-INSPECT_TASK = """
-from inspect_ai import Task, task
-from inspect_ai.dataset import FieldSpec, json_dataset
-from inspect_ai.scorer import match
-from inspect_ai.solver import generate
-
-@task
-def news():
-    rows = json_dataset("rows.jsonl", FieldSpec(input="prompt", target="label", id="id"))
-    return Task(dataset=rows, solver=generate(), scorer=match())
-"""
 
 
 def prepare(rows, **changes):
     """Set the project to `rows` AG News rows, and write the same rows out for the peers."""
     settings = {"tasks": ["ag_news"], "samples_per_task": rows, "background_words": [0]}
-    dial.save(settings | {"speed_models": []} | changes)
-    planned = plan.from_file()
-    job = jobs.jobs_of(planned, planned.draw())[0]
+    dial.save(settings | {"speed_models": [], "learn": False, "race": False} | changes)
+    sample = plan.from_file().draw()
+    items = [Item(sample.wordings["ag_news"][0], example) for example in sample.examples]
     with Path("rows.jsonl").open("w") as file:
-        for e in job.sample.examples:
-            prompt = f"{e.text}\nIs the topic world, sports, business or science and technology?"
-            row = {"id": e.id, "text": e.text, "prompt": prompt, "gold": e.gold}
-            print(json.dumps(row | {"label": e.question.labels[e.gold]}), file=file)
-    return job
+        for item in items:
+            gold = item.example.gold
+            prompt = f"{item.text}\nIs the topic world, sports, business or science and technology?"
+            row = {"id": item.example.id, "text": item.text, "prompt": prompt, "gold": gold}
+            print(json.dumps(row | {"label": item.wording.labels[gold]}), file=file)
+    return items
 
 
 def lm_eval_task(**fields):
@@ -60,6 +52,24 @@ def lm_eval_task(**fields):
     Path("lm").mkdir(exist_ok=True)
     Path("lm/news.yaml").write_text(yaml.safe_dump(task | fields))
     return "--tasks news --include_path lm --log_samples --output_path lm_out"
+
+
+def lm_eval_choices(peers, name, batch):
+    """Its seconds on rows.jsonl with one of our checkpoints, and whether each row was right."""
+    flags = lm_eval_task(
+        output_type="multiple_choice",
+        doc_to_text="{{text}}\nTopic:",
+        doc_to_target="gold",
+        doc_to_choice=["world", "sports", "business", "science"],
+        metric_list=[{"metric": "acc"}],
+    )
+    source = catalog.model(name).checkpoint
+    weights = f"pretrained={source.repo},revision={source.commit},dtype=float32"
+    shutil.rmtree("lm_out", ignore_errors=True)
+    harness = (peers / "lm_eval", f"--model hf --device cpu --model_args {weights}", flags)
+    seconds = run(*harness, f"--batch_size {batch}", env=OFFLINE)[0]
+    lines = max(Path("lm_out").rglob("samples_*.jsonl")).read_text().splitlines()
+    return seconds, {row["doc"]["id"]: int(row["acc"]) for row in map(json.loads, lines)}
 
 
 def cold(command):
@@ -73,18 +83,20 @@ def cold(command):
     return statistics.median(times)
 
 
-def bare_loop(job, url, headers=None):
+def bare_loop(items, url, headers=None):
     """Each call's time when our own requests are sent by httpx alone, and the loop's time."""
-    checks = Checks(readout="logprobs", top_logprobs=200 if job.model.embedded else 20)
-    method = Method(job.model, checks, job.params.request, None)
-    prompts = [next(method.steps(item.example.question, item.state)) for item in job.items]
+    planned = plan.from_file()
+    (model,) = planned.asked
+    checks = Checks(readout="logprobs", top_logprobs=200 if model.embedded else 20)
+    spec = Chat.draft(model, Identity(server="", id=""), checks, planned.params, "shared-prefix")
+    requests = [spec.first_request(item.case) for item in items]
     calls = []
     begun = time.perf_counter()
     with (
         httpx.Client(headers=headers, trust_env=False) as http,
         Path("bare.jsonl").open("wb", 0) as out,
     ):
-        for path, body in (method.request(prompt, 0) for prompt in prompts):
+        for path, body in requests:
             start = time.perf_counter()
             reply = http.post(url + path, json=body)
             reply.raise_for_status().json()
@@ -97,7 +109,7 @@ def bare_loop(job, url, headers=None):
 def overhead(peers):
     with project(), instant_server() as url:
         run(f"bakeoff add-model m0 --url {url} --id m0 --server generic")
-        job = prepare(2000)
+        items = prepare(2000, models=["m0"])
         flags = lm_eval_task(
             output_type="generate_until",
             doc_to_text="prompt",
@@ -111,24 +123,12 @@ def overhead(peers):
             run(*harness, "--apply_chat_template", flags, env=OFFLINE)[0] for _ in range(REPEATS)
         ]
         lm_eval = statistics.median(times)
-        Path("news.py").write_text(INSPECT_TASK)
-        flags = "eval news.py --model openai-api/local/m0 --max-connections 1 --display none"
-        local = {"LOCAL_BASE_URL": f"{url}/v1", "LOCAL_API_KEY": "none"}
-        inspect = run(peers / "inspect", flags, "--max-tokens 1", env=OFFLINE | local)[0]
-        calls, bare = bare_loop(job, url)
-        show(
-            "2,000 decisions: lm-eval, Inspect, bare loop",
-            f"{lm_eval:.1f}, {inspect:.1f}, {bare:.1f} s",
-        )
+        calls, bare = bare_loop(items, url)
+        show("2,000 decisions: lm-eval, bare loop", f"{lm_eval:.1f}, {bare:.1f} s")
 
         ours = cold("python -m stages.infer")
-        figure = f"{ours:.1f} s: {lm_eval / ours:.1f}× lm-eval, {inspect / ours:.1f}× Inspect"
-        show(
-            "`python -m stages.infer`",
-            figure,
-            "3×, 8×",
-            lm_eval / ours >= 3 and inspect / ours >= 8,
-        )
+        figure = f"{ours:.1f} s: {lm_eval / ours:.1f}× lm-eval"
+        show("`python -m stages.infer`", figure, "4×", lm_eval / ours >= 4)
         own = statistics.median(row.elapsed_ms for row in folder.read(runs.kept()[-1]).rows)
         ratio = own / statistics.median(calls)
         show("Median `elapsed_ms`", f"{own:.2f} ms: {ratio:.2f}× a bare call", "1.5×", ratio <= 1.5)
@@ -136,8 +136,8 @@ def overhead(peers):
         show(
             "Cold `dvc repro`",
             f"{ours:.1f} s: {lm_eval / ours:.1f}× lm-eval",
-            "2×",
-            lm_eval / ours >= 2,
+            "3×",
+            lm_eval / ours >= 3,
         )
 
 
@@ -157,24 +157,12 @@ def fastest_settings():
 def model(peers):
     with project():
         fastest_settings()
-        job = prepare(200, models=["smollm2_135m"], cache_policies=["shared-prefix"])
+        items = prepare(200, models=["smollm2_135m"], cache_policies=["shared-prefix"])
         run("python -m stages.fetch")
-        flags = lm_eval_task(
-            output_type="multiple_choice",
-            doc_to_text="{{text}}\nTopic:",
-            doc_to_target="gold",
-            doc_to_choice=["world", "sports", "business", "science"],
-            metric_list=[{"metric": "acc"}],
-        )
-        source = job.model.checkpoint
-        weights = f"pretrained={source.repo},revision={source.commit},dtype=float32"
-        harness = (peers / "lm_eval", f"--model hf --device cpu --model_args {weights}", flags)
-        times = {
-            size: run(*harness, f"--batch_size {size}", env=OFFLINE)[0] for size in (4, 16, 64)
-        }
+        found = {size: lm_eval_choices(peers, "smollm2_135m", size) for size in BATCH_SIZES}
+        times = {size: seconds for size, (seconds, _) in found.items()}
         batch = min(times, key=times.get)
-        lines = max(Path("lm_out").rglob("samples_*.jsonl")).read_text().splitlines()
-        theirs = {row["doc"]["id"]: int(row["acc"]) for row in map(json.loads, lines)}
+        theirs = found[batch][1]
         figure = (
             f"{times[batch]:.1f} s at batch {batch}, {statistics.mean(theirs.values()):.1%} right"
         )
@@ -194,8 +182,8 @@ def model(peers):
             speed_up >= 2 and p > 0.05,
         )
         start = time.perf_counter()
-        with engine.running(job.model) as (client, _):
-            bare_loop(job, client.url, client._headers)
+        with engine.running(catalog.model("smollm2_135m")) as (client, _):
+            bare_loop(items, client.url, client._headers)
         bare = time.perf_counter() - start
         show(
             "A bare loop, with loading",

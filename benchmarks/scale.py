@@ -76,17 +76,12 @@ def start_up(url):
         show(f"`{command}`", f"{seconds:.2f} s", "1.5 s", seconds <= 1.5)
     write_table(100)
     run(ADD_TASK)
-    for index in range(10):
+    for index in range(30):
         seconds = run(f"bakeoff add-model m{index} --url {url} --id m{index} --server generic")[0]
     show("`add-model`", f"{seconds:.2f} s")
     run("dvc repro")
-    seconds, allowed = median_seconds("dvc repro"), 3 * median_seconds("dvc --version") + 1.5
-    show(
-        "`dvc repro` with nothing to do, 10 candidates",
-        f"{seconds:.2f} s",
-        f"{allowed:.2f} s",
-        seconds <= allowed,
-    )
+    seconds = median_seconds("dvc repro")
+    show("`dvc repro` with nothing to do, 32 candidates", f"{seconds:.2f} s", "2 s", seconds <= 2)
 
 
 def other_commands():
@@ -101,7 +96,7 @@ def other_commands():
     show("`leaderboard`, 500 files", f"{seconds:.2f} s")
     for rows in (100, 10_000):
         write_table(rows)
-        dial.save({"models": ["m0"], "samples_per_task": rows})
+        dial.save({"models": ["m0"], "samples_per_task": rows, "learn": False, "race": False})
         run("python -m stages.infer")
         first = folder.read(max(Path("runs").iterdir())).rows[0].example_id
         commands = (
@@ -119,7 +114,7 @@ if __name__ == "__main__":
     with project(), instant_server() as address:
         start_up(address)
         other_commands()
-        dial.save({"samples_per_task": 600})
+        dial.save({"samples_per_task": 2000, "learn": True})
         growth(
             "rows",
             write_table,

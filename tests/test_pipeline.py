@@ -46,11 +46,12 @@ def test_changes_that_cannot_alter_an_answer_send_no_request(project, repro):
     assert kept >= {"manifest.json", "results.jsonl", "warmups.jsonl", "summary.json"}
     assert kept >= {"report.md", "report.html", "metrics"}
 
-    replace_in(project.package / "readouts/logprobs.py", "MAX_STEPS =", "# A remark.\nMAX_STEPS =")
+    replace_in(project.package / "servers/client.py", "\nclass ", "\n# A remark.\nclass ")
     assert repro() == []
     assert project.out.count("Running stage") == 1
 
-    replace_in(project.package / "scoring/metrics.py", "1e-12", "1e-11")
+    for module in project.package.rglob("*.py"):  # as after a refactor of everything
+        module.write_text(module.read_text("utf-8") + "\nRENAMED = 1\n", "utf-8")
     replace_in(project.package / "report/report.md.jinja", "# Bake-off", "# Another title")
     before = {row["example_id"]: row["gold"] for row in results(project)}
     table = project.root / "colours.csv"
@@ -60,6 +61,17 @@ def test_changes_that_cannot_alter_an_answer_send_no_request(project, repro):
     assert project.read("report.md").startswith("# Another title")
     after = {row["example_id"]: row["gold"] for row in results(project)}
     assert after == {key: min(gold, 1) for key, gold in before.items()} != before
+
+
+def test_a_stages_code_is_all_that_it_imports():
+    def reached(stage):
+        found = codehash.reached(f"bakeoff.stages.{stage}")
+        return {path.relative_to(codehash.PACKAGE).as_posix() for path in found}
+
+    assert reached("score") >= {"report/tracking.py", "text.py", "scoring/metrics.py"}
+    assert reached("infer") >= {"measure/race.py", "candidates/head.py"}  # imported late
+    assert "report/report.md.jinja" in reached("report")
+    assert not any(name.startswith(("report/", "scoring/")) for name in reached("sample"))
 
 
 def test_only_new_inputs_and_models_are_asked(project, server, repro):
@@ -80,7 +92,8 @@ def test_what_can_alter_an_answer_is_measured_again(project, server, repro):
     repro()
     server.digest = "other weights"
     assert len(repro()) == 6
-    replace_in(project.package / "readouts/logprobs.py", "Classify", "Sort")
+    for module in (project.package / "candidates/chat").rglob("*.py"):
+        module.write_text(module.read_text("utf-8").replace("Classify", "Sort"), "utf-8")
     assert len(repro()) == 6
     project.set(trial=2)
     assert len(repro()) == 6
@@ -107,6 +120,15 @@ def test_direct_runs_and_sweeps_are_reused_and_a_sweep_has_one_report(project, s
     assert not (project.root / "work").exists()
     assert repro() == []
     assert len(results(project)) == 24
+
+
+def test_a_models_file_reads_the_same_with_and_without_hydra(project, server, repro):
+    with (project.root / "conf/model/alpha.yaml").open("a") as file:
+        file.write("extra: {min_p: 1e-3, top_k: 5}\n")
+    assert {request["min_p"] for request in repro()} == {0.001}
+    assert "0 answers new" in project.run("stages.infer model=alpha", env=project.env)
+    project.run("stages.infer model=alpha model.extra.top_k=7 limit=1", env=project.env)
+    assert (server.measured[-1]["min_p"], server.measured[-1]["top_k"]) == (0.001, 7)
 
 
 def test_the_models_of_one_invocation_share_their_references(project, server, repro):
@@ -165,7 +187,7 @@ def test_params_edited_during_a_stage_are_not_locked_against_its_output(project,
     edited = params.read_text().replace("trial: 1", "trial: 2")
     server.script = lambda *_: params.write_text(edited) and None
     assert "changed after the pipeline started" in project.run("dvc repro", code=...)
-    assert not list((project.root / "work").glob("answers/*/*"))
+    assert not (project.root / "work/answers.json").exists()
 
 
 def test_models_take_turns_on_a_server_that_holds_one(starter, serve):

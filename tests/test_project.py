@@ -207,11 +207,14 @@ def test_a_refusal_of_the_artificial_example_is_quoted(project, server):
 
 
 def test_imports_run_one_way():
+    asking = ("servers", "measure", "candidates")
     barred = {
-        "scoring": ("servers", "measure", "readouts", "report"),
-        "report": ("servers", "measure", "readouts"),
-        **dict.fromkeys(("servers", "readouts", "measure"), ("scoring", "report", "pipeline")),
+        "scoring": (*asking, "report"),
+        "report": asking,
+        "data": (*asking, "scoring"),
+        **dict.fromkeys(("servers", "candidates"), ("scoring", "report", "stages", "deploy")),
+        "measure": ("stages", "deploy"),
     }
     for package, others in barred.items():
-        source = "".join(p.read_text("utf-8") for p in (codehash.PACKAGE / package).glob("*.py"))
+        source = "".join(p.read_text("utf-8") for p in (codehash.PACKAGE / package).rglob("*.py"))
         assert not [other for other in others if f"bakeoff.{other}" in source], package

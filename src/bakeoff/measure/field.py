@@ -13,6 +13,8 @@ from bakeoff.measure.single import Single
 from bakeoff.plan import Plan
 from bakeoff.servers.identity import Absent
 
+FIRST_ROWS = 20  # that everyone in a race answers
+
 
 def entrants(plan: Plan, sample: Sample, bench: Bench) -> list[Entrant]:
     """Model by model, so that a server loads each once. Cascades come after their members."""
@@ -75,13 +77,12 @@ def is_absent(entrant: Entrant) -> bool:
 
 
 def _has_work(entrant: Entrant) -> bool:
-    """How many rows a race will want is not known yet, but it wants some."""
-    wanted = entrant.everything()
+    wanted = entrant.items
+    if entrant.entry.params.race:
+        wanted = entrant.first(dict.fromkeys(entrant.wordings, FIRST_ROWS))
     try:
         with entrant.bench.replaying():
-            entrant.ask(
-                entrant.first(dict.fromkeys(wanted, 1) if entrant.entry.params.race else wanted)
-            )
+            entrant.ask(wanted)
     except Unanswered:
         return True
     return False

@@ -11,12 +11,11 @@ from bakeoff import files
 from bakeoff.errors import DataError
 from bakeoff.measure import standings
 from bakeoff.measure.entrant import Entrant
-from bakeoff.measure.field import is_absent
+from bakeoff.measure.field import FIRST_ROWS, is_absent
 from bakeoff.measure.recorder import NotLoaded
 from bakeoff.records import Candidate, Manifest, Results
 from bakeoff.scoring import contests, schedule
 
-FIRST_ROWS = 20
 ROWS_IF_RULED_OUT = 200  # of a model that must make way for another, and would be slow to get back
 
 Round = list[tuple[Candidate, dict[str, int]]]  # each one's rows by task, once the round is over
