@@ -9,31 +9,49 @@ from typing import Any
 
 from bakeoff import files
 from bakeoff.data import tables
-from bakeoff.deploy import Decider
+from bakeoff.deploy import Decider, winner
 from bakeoff.errors import ConfigError, DataError
+from bakeoff.text import printable
 
 
 def export(arguments: Namespace) -> None:
-    from bakeoff.deploy.export import winner
+    from bakeoff.deploy.export import winner as choose
+    from bakeoff.project import git
     from bakeoff.store import merge, runs
 
     out = Path(arguments.out)
-    if out.exists() and b'"prompt_hash"' not in out.read_bytes():
+    if out.exists() and not winner.is_winner(out):
         raise ConfigError(f"{out} exists and is no exported winner; choose another --out.")
     results = merge.load(runs.resolve(arguments.run))
-    won = winner(results, arguments.task, arguments.model, arguments.readout)
-    files.write_json(out, won)
-    threshold = (
-        f"From confidence {won.threshold:.4f}, answers are certified to be "
-        f"{won.target_accuracy * 100:g}% right."
-        if won.threshold is not None
-        else "No confidence threshold could be certified, so no answer will clear one."
-    )
-    print(
-        f"Wrote {out}: {won.model.name} ({won.checks.readout}, {won.cache_policy}) for "
-        f"{won.task.name}, {won.accuracy:.1%} right; verdict: {won.verdict}.\n"
-        f"Its probabilities are {'calibrated' if won.calibration else 'raw'}. {threshold}"
-    )
+    wanted = (arguments.task, arguments.model, arguments.readout, arguments.variant)
+    won, cell = choose(results, *wanted)
+    winner.save(out, won)
+    low, high = cell.interval
+    lines = [
+        f"Wrote {out}: {cell.candidate} for {cell.task}; verdict: {won.verdict}.",
+        f"On {cell.total:,} unseen rows it was right {won.accuracy:.1%} of the time "
+        f"({low:.1%} to {high:.1%}){', counting each row at its cost' if cell.costs else ''}.",
+    ]
+    if cell.background_words:
+        lines.append(f"Those rows had {cell.background_words:,} words of background around them.")
+    target = f"{won.target_accuracy * 100:g}%"
+    if won.threshold is None:
+        lines.append(
+            f"No share of rows could be certified as {target} right, so no answer will clear "
+            "the threshold."
+        )
+    else:
+        lines.append(
+            f"It can automate {won.automated:.0%} of rows: answers with a probability of "
+            f"{won.threshold:.4f} or more are certified to be {target} right."
+        )
+    if won.holds_text:
+        git.exclude(out)
+        lines.append(
+            "It holds words of your rows, or what gives them away, so share it only as you would "
+            "the table. Git will not add it unless forced."
+        )
+    print(printable("\n".join(lines)))
 
 
 def decide(arguments: Namespace) -> int:
@@ -60,8 +78,8 @@ def decide(arguments: Namespace) -> int:
 
 def _rows(decider: Decider, path: Path) -> Iterator[tuple[dict[str, Any], dict[str, str]]]:
     task, columns = decider.winner.task, decider.columns
-    if task.id and tables.has_columns(path, [*columns, task.id], task.encoding):
+    if task.id and tables.has_columns(path, [*columns, task.id], tables.UTF8):
         columns = [*columns, task.id]
-    for number, cells in tables.read(path, columns, task.encoding):
+    for number, cells in tables.read(path, columns, tables.UTF8):
         row = dict(zip(columns, cells, strict=True))
         yield {"row": number} | ({"id": row[task.id]} if task.id in row else {}), row

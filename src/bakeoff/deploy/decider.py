@@ -1,45 +1,50 @@
-"""Make decisions through the very code that was measured."""
+"""Make decisions through the very predictor that was measured."""
 
-import math
-import time
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, Self
 
-import msgspec
-
 from bakeoff import environment
-from bakeoff.candidates.chat.asking import Asker, Method, new_nonce
-from bakeoff.candidates.chat.readouts.base import predict
-from bakeoff.console import say
-from bakeoff.data import background, examples
-from bakeoff.deploy import winner
-from bakeoff.errors import DataError, SetupError, TooLong
-from bakeoff.measure.preflight import Item, Window
-from bakeoff.records import Answer, Question
-from bakeoff.servers import identity
-from bakeoff.servers.dialects import dialect
-from bakeoff.servers.serving import serve
+from bakeoff.candidates.base import Predictor
+from bakeoff.candidates.cascade import Cascade, CascadePredictor
+from bakeoff.candidates.members import Member
+from bakeoff.data.examples import tidy_cell
+from bakeoff.data.tables.base import as_text
+from bakeoff.deploy.answers import typed
+from bakeoff.deploy.member import Down, InProcess, Served, failed
+from bakeoff.deploy.winner import Winner, load
+from bakeoff.errors import DataError
+from bakeoff.records import Answer, Case
+from bakeoff.servers import keys
 
-RECHECK_S = 5  # how long a look at the server's weights is trusted
+Input = str | Mapping[str, Any]  # a text, or the columns where the task reads several
 
 
 class Decider:
-    """Use it in a `with` block, or call `close`. One thread at a time."""
+    """Use it in a `with` block, or call `close`. Threads may share one.
 
-    def __init__(self, path: str | Path) -> None:
+    `in_flight` fixes the number of requests that a server gets at once. With `may_be_down` it
+    starts even if a server is not there yet.
+    """
+
+    def __init__(
+        self, path: str | Path | Winner, *, in_flight: int | None = None, may_be_down: bool = False
+    ) -> None:
         environment.load()
-        self.winner = won = winner.load(Path(path))
-        self.columns = examples.input_columns(won.task)
-        self._checked_at = -math.inf
-        self._check_identity()
+        self.winner = won = path if isinstance(path, Winner) else load(Path(path))
+        self.columns = won.task.columns
         with ExitStack() as stack:
-            client = stack.enter_context(serve(won.model, policy=won.cache_policy)).client
-            self._method = Method(won.model, won.checks, won.request, None)
-            self._asker = Asker(client, self._method)
-            self._window: Window | None = None
+            stack.enter_context(keys.among(keys.claims(each.model for each in won.members)))
+            self._members: list[InProcess | Served] = []
+            for spec in won.members:
+                self._members.append(stack.enter_context(closing(self._start(spec, in_flight))))
+                with suppress(*([Down] if may_be_down else [])):
+                    self._members[-1].check()
             self._open = stack.pop_all()
+        self._predictor: Predictor = self._members[0]
+        if isinstance(won.model, Cascade):
+            self._predictor = CascadePredictor(won.model, *self._members)
 
     def __enter__(self) -> Self:
         return self
@@ -50,80 +55,45 @@ class Decider:
     def close(self) -> None:
         self._open.close()
 
-    def decide(self, row: str | Mapping[str, str]) -> dict[str, Any]:
-        """`row` is the text, or a mapping of columns where the task reads several."""
-        won, task = self.winner, self.winner.task
-        cells = {self.columns[0]: row} if isinstance(row, str) else row
+    def check(self) -> None:
+        """Raises unless every model is there, and is the one that was measured."""
+        for member in self._members:
+            member.check()
+
+    def decide(self, row: Input) -> dict[str, Any]:
+        return typed(self.winner, self.answers([row])[0])
+
+    def decide_many(self, rows: Iterable[Input]) -> list[dict[str, Any]]:
+        """What `decide` gives for each, in order. A row's failure is that row's `error`."""
+        if isinstance(rows, str | Mapping):
+            raise DataError("decide_many takes a list of rows; give a single one to decide.")
+        return [typed(self.winner, answer) for answer in self.answers(rows)]
+
+    def answers(self, rows: Iterable[Input]) -> list[Answer]:
+        prepared = [self._case(row) for row in rows]
+        cases = [each for each in prepared if isinstance(each, Case)]
+        decided = iter(self._predictor.decide(cases) if cases else [])
+        return [next(decided) if isinstance(each, Case) else each for each in prepared]
+
+    def _start(self, spec: Member, in_flight: int | None) -> InProcess | Served:
+        if spec.onnx or spec.tfidf:
+            return InProcess(spec)
+        return Served(spec, self.winner.artificial_case(), in_flight)
+
+    def _case(self, row: Input) -> Case | Answer:
+        """The row's case, or the answer of a row that has none."""
+        task = self.winner.task
+        cells = row if isinstance(row, Mapping) else {self.columns[0]: row}
         if lacking := [column for column in self.columns if column not in cells]:
             raise DataError(f"Task {task.name} also needs the columns {', '.join(lacking)}.")
-        inputs = examples.tidy(task, [cells[column] for column in self.columns])
-        if not any(inputs[: len(task.text)]):
-            return self._failed("empty_text")
-        key = cells.get(task.id or "", "").strip() or examples.content_key(inputs)
-        example = examples.build(task, inputs, key, won.seed, gold=0)
-        item = Item(msgspec.structs.replace(example, states={0: background.state(example.text)}), 0)
-        if won.cache_policy == "bust-prefix":
-            self._asker.method = Method(won.model, won.checks, won.request, new_nonce())
-        self._check_identity()
         try:
-            answer = self._asker.ask(example.question, item.state, example.seed)
-            self._loaded_window().check_answer(self._asker, item, answer)
-        except TooLong:
-            say(f"A text is too long for the model; {dialect(won.identity.server).window}.")
-            return self._failed("too_long")
-        return self._typed(example.question, answer) if answer.ok else self._failed(answer.error)
-
-    def _loaded_window(self) -> Window:
-        if not self._window:
-            model = self.winner.model
-            size = identity.loaded_window(self._asker.client, model) or self._listed_window
-            self._window = Window(self._method, size, [], self.winner.longest_tokens)
-        return self._window
-
-    def _check_identity(self) -> None:
-        model, measured = self.winner.model, self.winner.identity
-        if time.monotonic() < self._checked_at + RECHECK_S:
-            return
-        found = identity.identify(model)
-        if isinstance(found, identity.Absent):
-            raise SetupError(f"{found.reason}.")
-        if (found.weights, found.quantization) != (measured.weights, measured.quantization):
-            raise SetupError(
-                f"'{found.id}' is now a different model from the one that was measured; restore "
-                "its weights, or run the bake-off and export again."
-            )
-        self._listed_window = found.context_window
-        # The embedded engine keeps what it loaded.
-        self._checked_at = math.inf if model.embedded else time.monotonic()
-
-    def _failed(self, cause: str | None) -> dict[str, Any]:
-        return {"type": self.winner.task.type, "error": cause, "clears_threshold": False}
-
-    def _typed(self, question: Question, answer: Answer) -> dict[str, Any]:
-        won, labels = self.winner, question.labels
-        assert answer.probabilities and answer.prediction is not None
-        raw = answer.probabilities
-        final: list[float] = won.calibration.apply(raw).tolist() if won.calibration else raw
-        prediction = predict(question, final)
-        keys = [str(level) for level in range(len(labels))] if question.type == "score" else labels
-        typed: dict[str, Any] = {
-            "choice": {"choice": labels[prediction]},
-            "noul": {"noul": final[1]},
-            "score": {
-                "score": sum(level * p for level, p in enumerate(final)),
-                "legend": dict(zip(keys, labels, strict=True)),
-            },
-        }
-        entropy = -sum(p * math.log(p) for p in final if p)
-        return {
-            "type": question.type,
-            **typed[question.type],
-            "label": labels[prediction],
-            "probabilities": dict(zip(keys, final, strict=True)),
-            "raw_probabilities": dict(zip(keys, raw, strict=True)),
-            "confidence": max(0.0, 1 - entropy / math.log(len(labels))),
-            # The threshold was certified for the raw answer, so it covers no other.
-            "clears_threshold": won.threshold is not None
-            and prediction == answer.prediction
-            and raw[prediction] >= won.threshold,
-        }
+            inputs = [as_text(cells[column]) for column in self.columns]
+            own_id = as_text(cells.get(task.id)).strip() if task.id else ""
+            "".join([*inputs, own_id]).encode()
+        except UnicodeError:
+            return failed("not_unicode")
+        if not task.pinned:
+            inputs = [tidy_cell(cell) for cell in inputs]
+        if not any(cell.strip() for cell in inputs[: len(task.text)]):
+            return failed("empty_text")
+        return task.case(inputs, own_id)
