@@ -95,6 +95,13 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def remembered_sha256(path: Path) -> str:
+    """The file is read again only when its size or time has changed."""
+    stat = path.stat()
+    stamp = (str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    return memo(stamp, lambda: file_sha256(path))
+
+
 def memo(key: object, compute: Callable[[], str]) -> str:
     """A slow result, kept in the user's cache under `key`, with a hash that shows damage."""
     path = cache_dir() / "memo" / digest(key)

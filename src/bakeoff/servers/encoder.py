@@ -52,7 +52,4 @@ def _fingerprint(file: str | Pin) -> str:
     """A local file is read only when its size or time has changed."""
     if isinstance(file, Pin):
         return file.sha256
-    path = hub.locate(file)
-    stat = path.stat()
-    stamp = (str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-    return files.memo(stamp, lambda: files.file_sha256(path))
+    return files.remembered_sha256(hub.locate(file))

@@ -19,10 +19,7 @@ def fingerprint(model: Model) -> str:
         return files.digest(model.checkpoint, CONVERSION)
     if isinstance(model.gguf, Pin):
         return model.gguf.sha256
-    path = local_file(str(model.gguf))
-    stat = path.stat()
-    stamp = (str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-    return files.memo(stamp, lambda: files.file_sha256(path))
+    return files.remembered_sha256(local_file(str(model.gguf)))
 
 
 def local_file(name: str) -> Path:

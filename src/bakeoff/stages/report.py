@@ -1,6 +1,5 @@
 """Write both reports, keep a copy of the results under runs/, and print the verdict."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,9 +19,7 @@ def run(_: Plan) -> None:
     summary = files.read_json(latest / "summary.json", Summary)
     warmups = list(folder.lines(latest / "warmups.jsonl", Warmup))
     pages.write(latest, summary, folder.read_manifest(latest), warmups)
-    with runs.building(path := runs.new_path()) as scratch:
-        shutil.copytree(latest, scratch, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
-    recap(path)
+    recap(runs.keep(latest))
 
 
 def show(
