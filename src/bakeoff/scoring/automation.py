@@ -1,11 +1,15 @@
 """How many of a cell's rows could be decided without a person, and how well."""
 
+import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from bakeoff.records import Row
 from bakeoff.scoring import threshold
+from bakeoff.scoring.pairing import group
 from bakeoff.scoring.stats import Floats
 from bakeoff.scoring.summary import Automation, CurvePoint
 
@@ -24,8 +28,10 @@ def automation(
     """`in_order` is the unbroken start of a sample of `limit` rows, which alone can certify."""
     size, level = threshold.plan(len(in_order), limit, candidates)
     # A text counts once, and a row without an answer is never automated.
-    once = {row.source: row for row in reversed(in_order[:size])}
-    tested = _answers([row for row in once.values() if row.ok])
+    once = [own[0] for own in group(in_order[:size], lambda row: row.source).values()]
+    chances = np.array([costs[row.gold] / max(costs) if costs else 1 for row in once])
+    drawn = itertools.compress(once, threshold.by_cost(chances))
+    tested = _answers([row for row in drawn if row.ok])
     found = threshold.certify(*tested, target, level)
     fewest = threshold.fewest_rows(target, level)
     valid = [row for row in rows if row.ok]
@@ -46,17 +52,19 @@ def automation(
 
     shares = np.arange(CURVE_POINTS) / CURVE_POINTS
     steps = np.unique(np.quantile(confidence, shares, method="higher")) if valid else np.empty(0)
-    certified = None if found is None else point(found)
-    lacking = "too_few_rows" if len(tested[0]) < fewest else "not_certified"
-    return Automation(
+    uncertified = Automation(
         target=target,
-        status="certified" if certified else lacking,  # type: ignore[arg-type]
-        rows_needed=fewest,
-        threshold=found,
-        share=certified.share if certified else None,
-        accuracy=certified.accuracy if certified else None,
+        status="too_few_rows" if len(tested[0]) < fewest else "not_certified",
+        rows_needed=math.ceil(fewest / chances.mean()) if once else fewest,
         rows=len(once),
         curve=[point(least) for least in reversed(steps.tolist())],
+    )
+    if found is None:
+        return uncertified
+    seen = point(found)
+    accuracy = seen.weighted_accuracy if costs else seen.accuracy
+    return replace(
+        uncertified, status="certified", threshold=found, share=seen.share, accuracy=accuracy
     )
 
 

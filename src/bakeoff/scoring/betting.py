@@ -1,7 +1,7 @@
 """A test by betting, which stays valid however often one looks, and its intervals."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,13 +20,17 @@ def needed(candidates: int) -> float:
 
 @dataclass(frozen=True)
 class Bets:
-    """Independent weighted values, each from `floor` to 1, in the order of the sample."""
+    """Weighted values, each from `floor` to 1, in the order of the sample."""
 
     gains: Floats  # weight times value
     weights: Floats  # at most 1
     looks: Ints  # the last bet of each whole round
     floor: float  # 0 for an accuracy, -1 for a difference
     estimate: float  # the figure that is shown
+    # The bets are this many series, each independent within itself but maybe not of the others.
+    # Their wealth then counts by its geometric mean.
+    series: int = 1
+    credit: float = 1  # the part of the wealth that is evidence
 
     def returns(self, bound: float) -> Floats:
         return (self.gains - bound * self.weights) / (bound - self.floor)
@@ -39,8 +43,9 @@ class Bets:
         if self.estimate <= bound + _ROUNDING or not len(self.looks):
             return 0.0
         with np.errstate(over="ignore", under="ignore"):
-            wealth = np.cumprod(1 + np.outer(FRACTIONS, self.returns(bound)), axis=1)
-            return float(wealth.mean(axis=0)[self.looks].max())
+            factors = 1 + np.outer(FRACTIONS, self.returns(bound))
+            wealth = np.cumprod(factors ** (1 / self.series), axis=1)
+            return self.credit * float(wealth.mean(axis=0)[self.looks].max())
 
     def lower(self, evidence: float) -> float:
         """The highest bound that the mean is shown to exceed."""
@@ -56,8 +61,7 @@ class Bets:
     def mirrored(self) -> "Bets":
         """Errors for an accuracy; the other side's lead for a difference."""
         top = 1 + self.floor
-        gains = top * self.weights - self.gains
-        return Bets(gains, self.weights, self.looks, self.floor, top - self.estimate)
+        return replace(self, gains=top * self.weights - self.gains, estimate=top - self.estimate)
 
     def upper(self, evidence: float) -> float:
         return round(1 + self.floor - self.mirrored().lower(evidence), 9)
@@ -71,7 +75,7 @@ class Outlook:
 
     def __init__(self, bets: Bets, bound: float) -> None:
         returns = bets.returns(bound)
-        self.count = len(returns)
+        self._bets, self.count = bets, len(returns)
         self.mean = float(returns.mean())
         self.variance = float(returns.var())
         # One surprise is added, so that a few rows that all agree do not look certain.
@@ -84,5 +88,6 @@ class Outlook:
         # A return is never below -1, so the two values that stand for them all are not either.
         low = max(mean - spread, -1.0)
         growth = (np.log1p(FRACTIONS * low) + np.log1p(FRACTIONS * (2 * mean - low))) / 2
-        log_wealth = self._log_wealth + (scale - 1) * self.count * growth
-        return bool(np.logaddexp.reduce(log_wealth) >= math.log(evidence * len(FRACTIONS)))
+        log_wealth = (self._log_wealth + (scale - 1) * self.count * growth) / self._bets.series
+        enough = evidence * len(FRACTIONS) / self._bets.credit
+        return bool(np.logaddexp.reduce(log_wealth) >= math.log(enough))

@@ -48,7 +48,9 @@ class Judge:
         self.too_slow = [
             i for i in self.started if contest.one_machine and self.timings[i].least_p95_ms > bound
         ]
-        self.rivals = [i for i in range(count) if i not in self.too_slow]
+        strength = {i: self.rounds.mean(contest.right[i]) for i in self.started}
+        rivals = (i for i in range(count) if i not in self.too_slow)
+        self.rivals = sorted(rivals, key=lambda i: -strength.get(i, 1))  # the hardest test first
         self._leads: dict[tuple[int, int], Bets] = {}
 
     def accuracy(self, i: int) -> Bets:
@@ -61,13 +63,13 @@ class Judge:
 
     def open_tests(self, i: int) -> Iterator[Against]:
         """Those that candidate `i` has yet to pass."""
-        for j in self.rivals:
-            if j != i and not (self.rows[j] and self._evidence(i, j) >= self.needed):
-                yield j
         if self._evidence(i, "baseline") < self.needed:
             yield "baseline"
         if self.rules.min_accuracy and self._evidence(i, "min_accuracy") < self.needed:
             yield "min_accuracy"
+        for j in self.rivals:
+            if j != i and not (self.rows[j] and self._evidence(i, j) >= self.needed):
+                yield j
 
     @functools.cached_property
     def proven(self) -> list[int]:

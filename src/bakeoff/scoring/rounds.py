@@ -1,14 +1,14 @@
 """Deal the examples of some tasks into rounds, after each of which a test may look.
 
 A round has as many examples of each task, and of each class of a balanced task, as any other.
-Examples made from one text are one bet if they meet in a round; in a later round the text is old
-news, and the next example takes its place. None of this depends on anyone's answers.
+Examples that several tasks made from one text are one bet if they meet in a round. Once a text
+comes back in a later round, the tasks count as one, however many there are. None of this depends
+on anyone's answers.
 """
 
-import itertools
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,7 @@ from bakeoff.scoring.betting import FRACTIONS, Bets
 from bakeoff.scoring.stats import Floats, Ints
 
 Scores = Sequence[Floats]  # for each task, a value for each of its leading examples
+JOINED_SHARE = 2 / 3  # of the error rate of several tasks goes to looks before a text comes back
 
 
 @dataclass(frozen=True)
@@ -28,33 +29,62 @@ class Examples:
     costs: Floats  # of missing each label
     balanced: bool = False
 
-    def queues(self) -> list[Iterable[int]]:
-        """What a round draws from evenly."""
-        seen = np.unique(self.gold)
+    def queues(self) -> list[Ints]:
+        """What a round draws from evenly. Of the examples with one text, only the first counts."""
+        first = dict(zip(reversed(self.sources), reversed(range(len(self.gold))), strict=True))
+        numbers = np.array(sorted(first.values()), dtype=np.int64)
         if not self.balanced:
-            return [range(len(self.gold))]
+            return [numbers]
+        seen = np.unique(self.gold)
         # Until a label comes again, those that have not come yet may still do so.
         labels = seen if len(seen) < len(self.gold) else range(len(self.costs))
-        return [np.flatnonzero(self.gold == label).tolist() for label in labels]
+        return [numbers[self.gold[numbers] == label] for label in labels]
 
 
 class Rounds:
+    """Arrays here are indexed by round, task, and place in the round."""
+
     def __init__(self, tasks: Sequence[Examples]) -> None:
         self.tasks = tasks
         self._costs = [task.costs[task.gold] for task in tasks]
         queues = [task.queues() for task in tasks]
         self.size = math.lcm(*map(len, queues))  # examples of each task in a round
-        picks, bets, crowds = _deal(tasks, queues, self.size)
-        shape = (len(crowds), len(tasks), self.size)
-        self._picks = np.array(picks, dtype=np.int64).reshape(shape)
-        self._bets = np.array(bets, dtype=np.int64).reshape(shape)
-        self._reach = np.maximum.accumulate(self._picks.max(axis=2), axis=0)
-        self._looks = self._bets.max(axis=(1, 2))
+        count = min(len(queue) * len(own) // self.size for own in queues for queue in own)
+        self._picks = np.stack([self._deal(own, count) for own in queues], axis=1)
+        self._reach = self._picks.max(axis=2)
         # Dividing by a task's mean cost gives every task the same weight.
         means = [costs.mean() if len(costs) else 1 for costs in self._costs]
         largest = max(task.costs.max() / mean for task, mean in zip(tasks, means, strict=True))
         shares = [costs / mean / largest for costs, mean in zip(self._costs, means, strict=True)]
-        self._shares = self._dealt(shares, len(crowds)) / np.reshape(crowds, (-1, 1, 1))
+        self._apart = np.arange(self._picks.size).reshape(self._picks.shape)
+        self._shares = self._dealt(shares, count)
+        self._joined: Ints = self._apart
+        self._joined_shares = self._shares
+        if len(tasks) > 1:
+            self._join()
+
+    def _deal(self, queues: list[Ints], count: int) -> Ints:
+        each = self.size // len(queues)
+        return np.hstack([queue[: count * each].reshape(count, each) for queue in queues])
+
+    def _join(self) -> None:
+        sources = [
+            [task.sources[n] for task, own in zip(self.tasks, picks, strict=True) for n in own]
+            for picks in self._picks.tolist()
+        ]
+        bets = _one_bet_a_text(sources)
+        self._joined = np.array(bets, dtype=np.int64).reshape(-1, len(self.tasks), self.size)
+        crowds = [max(Counter(own).values()) for own in bets]  # no bet may weigh more than 1
+        self._joined_shares = self._shares[: len(bets)] / np.reshape(crowds, (-1, 1, 1))
+
+    def _layout(self, count: int) -> tuple[Ints, Floats, int, float]:
+        """For so many rounds: each place's bet and weight, then the bets' series and credit."""
+        tasks = len(self.tasks)
+        if count <= len(self._joined):
+            credit = JOINED_SHARE if tasks > 1 else 1
+            return self._joined[:count], self._joined_shares[:count], 1, credit
+        # A geometric mean of p-values, times e, is a p-value (Vovk and Wang, 2020).
+        return self._apart[:count], self._shares[:count], tasks, (1 - JOINED_SHARE) / math.e
 
     def mean(self, scores: Scores) -> float:
         """Each example counts at its cost, and each task the same."""
@@ -92,50 +122,37 @@ class Rounds:
         # this where the constant is right on a part, since a logarithm is concave.
         lost = (kept - np.log1p(np.outer(FRACTIONS, bets.gains - bets.weights))) / bets.weights
         log_wealth = kept.cumsum(axis=1)[:, bets.looks]
+        places, shares, _, _ = self._layout(count)
         for index, task in enumerate(self.tasks):
-            losses = lost[:, self._bets[:count, index].ravel()]
-            losses *= self._shares[:count, index].ravel()
+            losses = lost[:, places[:, index].ravel()] * shares[:, index].ravel()
             gold = task.gold[self._picks[:count, index].ravel()]
             log_wealth -= _largest_total(losses, gold)[:, self.size - 1 :: self.size]
         with np.errstate(over="ignore", under="ignore"):
-            return float(np.exp(log_wealth).mean(axis=0).max())
+            return bets.credit * float(np.exp(log_wealth / bets.series).mean(axis=0).max())
 
     def _bet_on(self, scores: Scores, floor: float) -> Bets:
         count = int((self._reach < [len(own) for own in scores]).all(axis=1).sum())
-        bets, shares = self._bets[:count].ravel(), self._shares[:count].ravel()
-        gains = np.bincount(bets, weights=shares * self._dealt(scores, count).ravel())
-        weights = np.bincount(bets, weights=shares)
-        return Bets(gains, weights, self._looks[:count], floor, self.mean(scores))  # type: ignore[arg-type]
+        bets, shares, series, credit = self._layout(count)
+
+        def by_bet(values: Floats) -> Floats:
+            return np.bincount(bets.ravel(), weights=values.ravel()).astype(np.float64)
+
+        gains, looks = by_bet(shares * self._dealt(scores, count)), bets.max(axis=(1, 2))
+        return Bets(gains, by_bet(shares), looks, floor, self.mean(scores), series, credit)
 
     def _dealt(self, scores: Scores, count: int) -> Floats:
         return np.stack([own[self._picks[:count, t]] for t, own in enumerate(scores)], axis=1)
 
 
-def _deal(
-    tasks: Sequence[Examples], queues: list[list[Iterable[int]]], size: int
-) -> tuple[list[int], list[int], list[int]]:
-    """Each place's example and bet, and for each round the most places that share a bet."""
+def _one_bet_a_text(sources: list[list[Hashable]]) -> list[list[int]]:
+    """The bet of each place in each round, until a text comes back from an earlier round."""
     bet_of: dict[Hashable, int] = {}
-
-    def fresh(task: Examples, queue: Iterable[int]) -> Iterable[tuple[int, Hashable]]:
-        return ((n, task.sources[n]) for n in queue if task.sources[n] not in bet_of)
-
-    draws = [
-        (fresh(task, queue), size // len(own))
-        for task, own in zip(tasks, queues, strict=True)
-        for queue in own
-    ]
-    picks: list[int] = []
-    bets: list[int] = []
-    crowds: list[int] = []
-    while True:
-        drawn = [each for queue, count in draws for each in itertools.islice(queue, count)]
-        if len(drawn) < size * len(tasks):
-            return picks, bets, crowds
-        picks += [number for number, _ in drawn]
-        placed = [bet_of.setdefault(source, len(bet_of)) for _, source in drawn]
-        bets += placed
-        crowds.append(1 if len(set(placed)) == len(placed) else max(Counter(placed).values()))
+    rounds = []
+    for texts in sources:
+        if not bet_of.keys().isdisjoint(texts):
+            break
+        rounds.append([bet_of.setdefault(text, len(bet_of)) for text in texts])
+    return rounds
 
 
 def _largest_total(values: Floats, labels: Ints) -> Floats:

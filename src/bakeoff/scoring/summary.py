@@ -90,6 +90,8 @@ class YesThreshold(Record, frozen=True, kw_only=True):
 
 
 class Automation(Record, frozen=True, kw_only=True):
+    """Where the task has costs, `target` and `accuracy` are cost-weighted."""
+
     target: float
     status: Literal["certified", "not_certified", "too_few_rows"]
     rows_needed: int  # the fewest that could certify anything

@@ -26,6 +26,12 @@ def plan(rows: int, limit: int, candidates: int) -> tuple[int, float]:
     return size, level * (1 - WHOLE_SHARE) / SMALLER_SIZES
 
 
+def by_cost(chances: Floats) -> list[bool]:
+    """Which rows to test. Drawn in proportion to cost, their accuracy is the cost-weighted one."""
+    draws = np.random.default_rng(0).random(len(chances))
+    return list(draws < chances)
+
+
 def fewest_rows(target: float, level: float) -> int:
     return math.ceil(math.log(level) / math.log(target))
 
