@@ -34,7 +34,7 @@ class Lineup(Generic[K]):
         self.examples = Examples(
             sources=[row.source for row in self.first],
             gold=np.array([row.gold for row in self.first], dtype=np.int64),
-            costs=np.array(info.costs or [1.0] * len(labels)),
+            costs=np.array(info.costs or [1.0] * max(1, len(labels))),
             balanced=info.balanced,
         )
 

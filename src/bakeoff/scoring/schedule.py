@@ -129,7 +129,8 @@ def _for_thresholds(scopes: Sequence[Scope], run_ms: float) -> Wanted:
     for (candidate, name), task in named.items():
         have, each_ms = task.lineup.count(candidate), _example_ms(task, candidate)
         spare_ms = max(CHEAP_SHARE * run_ms / len(named), CHEAP_MS - have * each_ms)
-        sizes = threshold.sizes(task.limit)
+        step = len(task.lineup.examples.queues())
+        sizes = [min(task.limit, step * math.ceil(n / step)) for n in threshold.sizes(task.limit)]
         if cheap := [rows for rows in sizes if have < rows and (rows - have) * each_ms <= spare_ms]:
             asked[candidate, name] = max(cheap)
     return asked
