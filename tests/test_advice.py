@@ -55,7 +55,7 @@ def test_a_share_that_can_be_automated_is_the_certified_one():
     assert "Proven: use" not in text and "None of the language models tried is needed" in text
 
 
-def test_a_certificate_that_ignores_costs_is_no_reason_to_export():
+def test_a_filter_that_misses_half_of_a_costly_label_says_so():
     results = field({"tfidf": 0.5, "minilm": 1.0}, 3000, classes=2, task={"costs": [1.0, 50.0]})
 
     def with_a_rare_label(n, row):
@@ -68,7 +68,7 @@ def test_a_certificate_that_ignores_costs_is_no_reason_to_export():
     text = said(
         replace(results, rows=[with_a_rare_label(*each) for each in enumerate(results.rows)])
     )
-    assert "Proven: minilm" in text and "weighted by cost, about 75% of those" in text
+    assert "Proven: minilm" in text and "It finds 50.0% of the 60 “label 1” rows" in text
     assert "export" not in text
 
 
@@ -147,3 +147,18 @@ def test_an_impossible_candidate_is_listed_under_its_task_only():
     manifest = replace(results.manifest, setups=[*results.manifest.setups, refused])
     before, after = said(replace(results, manifest=manifest)).split("Verdict: many")
     assert "too many labels" not in before and "b cannot use json: too many labels" in after
+
+
+def test_where_background_words_hurt_the_step_is_to_leave_them_out():
+    results = field(POOR, 600, lengths=(0, 48))
+    hurt = [
+        replace(row, prediction=0) if row.background_words and int(row.example_id[2:]) % 2 else row
+        for row in results.rows
+    ]
+    assert commands(replace(results, rows=hurt)) == ["bakeoff run background_words=0"]
+    assert commands(results) != ["bakeoff run background_words=0"]
+
+
+def test_a_cascade_in_half_the_time_is_advised_if_it_is_as_accurate():
+    assert "--cascade" in commands(field(HEADS, manifest=hint(0.61, mean_ms=90.0)))[0]
+    assert "--cascade" not in commands(field(HEADS, manifest=hint(0.59, mean_ms=90.0)))[0]

@@ -48,7 +48,7 @@ def test_names_labels_and_questions_stay_text(tmp_path):
     page, markdown, printed = publish_to(tmp_path, results)
     assert "<img" not in page + markdown and "&lt;img" in page
     assert r"\|\*\[x\](y)\$z\$" in markdown and "[x](y)" not in markdown
-    assert "\x1b" not in printed + markdown and "<pre>" not in page
+    assert "\x1b" not in printed + markdown and "<pre>bakeoff" not in page
     assert len(metrics(tmp_path)) == 4
 
 

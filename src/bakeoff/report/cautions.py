@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 
-from bakeoff.config import NAME
 from bakeoff.records import Setup
 from bakeoff.report.blocks import Block, Command, listed, percent
 from bakeoff.report.run import Run
 from bakeoff.scoring.pairing import DISTURBED_SHARE
-from bakeoff.scoring.summary import Overall
+from bakeoff.scoring.summary import CellScore, Overall
 
 CACHED_FRACTION = 0.1  # a chat template's opening tokens are cached under any policy
 
@@ -76,20 +75,12 @@ def technical(run: Run) -> list[Block]:
             "under the same name may go unnoticed. After a swap, raise `trial`."
         )
     blocks: list[Block] = [notes] if notes else []
-    if commands := list(dict.fromkeys(_retime(run))):
-        blocks.append(
-            "To retime on a quiet machine (add any other settings that you gave this run):"
-        )
-    return [*blocks, *commands]
-
-
-def _retime(run: Run) -> Iterator[Command]:
-    for verdict in run.verdicts:
-        for standing in verdict.standings:
-            model, readout, policy = standing.model, standing.readout, verdict.cache_policy
-            if standing.disturbed and all(map(NAME.fullmatch, (model, readout, policy))):
-                settings = f"model={model} readout={readout} cache_policy={policy}"
-                yield Command(f"python -m stages.infer {settings} retime=true && dvc repro")
+    if any(s.disturbed for verdict in run.verdicts for s in verdict.standings):
+        blocks += [
+            "To retime on a quiet machine (add any other settings that you gave this run):",
+            Command("python -m stages.infer retime=true && dvc repro"),
+        ]
+    return blocks
 
 
 def _setups(run: Run) -> Iterator[str]:
@@ -138,10 +129,16 @@ def _data(run: Run) -> Iterator[str]:
             yield f"{run.name(key)} gave no answer on {missing}, which count as wrong."
 
 
+def _nearly_always_true(cell: CellScore, label: str, share: float) -> bool:
+    """Where the other labels are rare, a good candidate gives this one for most rows too."""
+    others = 1 - cell.support[cell.labels.index(label)] / cell.total
+    return 1 - share >= others / 2
+
+
 def _habits(run: Run) -> list[str]:
     habits: dict[str, list[str]] = {}
     for cell in run.summary.cells:
-        if cell.same_label:
+        if cell.same_label and not _nearly_always_true(cell, *cell.same_label):
             habit, share = f"the same label, “{cell.same_label[0]}”,", cell.same_label[1]
         elif cell.same_position:
             habit, share = f"the option in position {cell.same_position[0]}", cell.same_position[1]

@@ -21,7 +21,7 @@ from bakeoff.report.blocks import (
 from bakeoff.report.run import Run
 from bakeoff.report.tasks import SHOWN_LABELS, per_label
 from bakeoff.report.verdicts import automated
-from bakeoff.scoring.summary import CellScore
+from bakeoff.scoring.summary import CellScore, Overall
 from bakeoff.speed.score import band, caveats
 
 MAX_DIAGRAMS = 60  # past this many cells, each candidate is drawn at its shortest length only
@@ -56,7 +56,7 @@ def timing(run: Run) -> Section:
         ("Mean", lambda o: duration(o.mean_ms)),
         ("Median", lambda o: duration(o.p50_ms)),
         ("p95", lambda o: duration(o.p95_ms)),
-        ("Decisions/s", lambda o: fixed(o.decisions_per_second, 2)),
+        ("Decisions/s", _rate),
         ("Tokens in", lambda o: fixed(o.input_tokens, 0)),
         ("Tokens out", lambda o: fixed(o.output_tokens, 1)),
         ("Cached", lambda o: percent(o.cached_fraction)),
@@ -71,6 +71,11 @@ def timing(run: Run) -> Section:
     if any(key.other_load is None for key in run.summary.overall):
         note += " Where other load is not given, it could not be measured."
     return Section("Time and cost", [note, charts.latencies(run), figures])
+
+
+def _rate(key: Overall) -> str:
+    rate = key.decisions_per_second
+    return fixed(rate, 0 if rate and rate >= 100 else 2)
 
 
 def speed(run: Run) -> Table:
@@ -100,8 +105,8 @@ def failures(run: Run) -> Section:
     figures = run.table(
         run.summary.overall,
         ("Decisions", lambda o: f"{o.total:,}"),
-        ("Right", lambda o: o.correct),
-        ("Wrong answer", lambda o: o.wrong),
+        ("Right", lambda o: f"{o.correct:,}"),
+        ("Wrong answer", lambda o: f"{o.wrong:,}"),
         *map(of_cause, causes),
         ("Retried", lambda o: percent(o.retry_rate)),
         ("Server faults ridden out", lambda o: o.server_faults),
@@ -120,9 +125,6 @@ def probabilities(run: Run, task: str) -> Section:
             return show(getattr(cell, field)) + raw
 
         return read
-
-    def refitted(field: str, show: Callable[[Any], str]) -> Callable[[CellScore], str | None]:
-        return lambda cell: show(getattr(cell.calibrated, field)) if cell.calibrated else None
 
     rows: Column = ("Rows", lambda c: f"{c.total:,}")
     answers = run.table(
@@ -144,16 +146,8 @@ def probabilities(run: Run, task: str) -> Section:
         ("NLL", judged_and_raw("nll", fixed)),
         ("ECE", judged_and_raw("ece", fixed)),
         ("ECE if perfectly calibrated", lambda c: fixed(c.ece_if_calibrated)),
-        ("Refitted accuracy", refitted("accuracy", percent)),
-        ("Refitted NLL", refitted("nll", fixed)),
-        ("Refitted ECE", refitted("ece", fixed)),
     )
     note = "Each line is on that candidate's own rows. For Brier, NLL and ECE, lower is better."
-    if any(cell.calibrated for cell in cells):
-        note += (
-            " Refitted figures show what calibrating on the judged rows would give, fold by fold. "
-            "They are neither judged nor exported."
-        )
     drawn = [
         _diagrams(run, cell)
         for cell in cells

@@ -69,7 +69,7 @@ def brief(run: Run, verdict: Verdict) -> Table:
 def key_to_columns(verdict: Verdict) -> str | None:
     notes = [unequal_rows(verdict)]
     if any(s.raw_accuracy is not None for s in verdict.standings):
-        notes.append("Raw is the accuracy on the same rows before fitting.")
+        notes.append("Raw is the accuracy on the same rows before fitting and costs.")
     if verdict.weighted:
         notes.append("Weighted accuracy counts each row at the cost of missing its label.")
     return " ".join(filter(None, notes)) or None
@@ -109,7 +109,7 @@ def _opening(verdict: Verdict) -> list[Column]:
         if standing is verdict.chosen:
             return "winner" if verdict.status == "proven" else "best guess"
         if standing.state == "in contention" and standing.left:
-            return "not proven"
+            return "left the race"
         return {"present": "in use", "proven": "proven too"}.get(standing.state, standing.state)
 
     return [

@@ -71,6 +71,8 @@ class _Adviser:
             yield from self._insist()
         if fit_to_use(run, verdict) or (proven and run.rules.min_accuracy):
             yield self._export()
+        if verdict.chosen:
+            yield from self._less_background(verdict.chosen)
         # More rows only sharpen the figures, which is no help where they are plainly too low.
         if verdict.chosen and (verdict.good_enough != "no" or self.cell.automation.threshold):
             yield from self._more_rows(verdict.chosen)
@@ -137,6 +139,15 @@ class _Adviser:
                     f"{rival.candidate} does meet the target, so ask for {goal(target)} at least",
                     f"bakeoff run min_accuracy={target:g}",
                 )
+
+    def _less_background(self, chosen: Standing) -> Iterator[Step]:
+        longest = self.run.cells(self.verdict, chosen.candidate)[-1]
+        loss = self.cell.judged_accuracy - longest.judged_accuracy
+        if longest.background_words > self.cell.background_words and loss > self.run.rules.margin:
+            yield Step(
+                "background words hurt it. If you can keep them out of your texts, judge without",
+                f"bakeoff run background_words={self.cell.background_words}",
+            )
 
     def _more_rows(self, chosen: Standing) -> Iterator[Step]:
         verdict, most = self.verdict, self.task.judgeable_rows or self.verdict.rows_available or 0

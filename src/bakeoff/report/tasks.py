@@ -90,7 +90,7 @@ def _automation(run: Run, cell: CellScore, who: str) -> Section:
             "95% confidence."
         )
         if cell.costs:
-            finding += " The certificate counts all errors the same."
+            finding += " Each row counts at the cost of missing its label."
     elif found.status == "too_few_rows":
         finding = f"It takes at least {found.rows_needed:,} rows to certify any share at {target}."
     else:

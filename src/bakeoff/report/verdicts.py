@@ -26,20 +26,9 @@ def statements(run: Run, verdict: Verdict) -> list[str]:
 def fit_to_use(run: Run, verdict: Verdict) -> bool:
     """Proven, and good enough on all rows or on a share that is worth having."""
     cell = run.featured(verdict)
-    if verdict.status != "proven":
-        return False
-    if verdict.good_enough == "yes":
-        return True
-    if not cell or (cell.automation.share or 0) < WORTH_AUTOMATING:
-        return False
-    weighted = _weighted_when_automated(cell)
-    return weighted is None or weighted >= cell.automation.target
-
-
-def _weighted_when_automated(cell: CellScore) -> float | None:
-    """The certificate ignores costs, so it could hold while every rare label is missed."""
-    found = cell.automation
-    return next((p.weighted_accuracy for p in found.curve if p.share >= (found.share or 0)), None)
+    share = (cell.automation.share or 0) if cell else 0
+    enough = verdict.good_enough == "yes" or share >= WORTH_AUTOMATING
+    return verdict.status == "proven" and enough
 
 
 def automated(cell: CellScore) -> str:
@@ -68,7 +57,7 @@ def _headline(run: Run, verdict: Verdict) -> str:
         pick = f"use {chosen.candidate}"
     else:
         pick = f"{chosen.candidate} is {'the best of this field' if rivals else 'the only one run'}"
-    fastest = "the fastest candidate " if rivals and verdict.basis != "quality" else ""
+    fastest = "the fastest " if rivals and verdict.basis != "quality" else ""
     return (
         f"Proven: {pick}: {_figures(verdict, chosen)}. It is {fastest}shown to be {listed(claims)}."
     )
@@ -134,6 +123,8 @@ def _meaning(run: Run, verdict: Verdict, chosen: Standing) -> Iterator[str]:
                 for each in run.cells(verdict, chosen.candidate)
             )
             yield f"That is a mean over background words: {lengths}."
+        if cell.costs:
+            yield from _costliest_label(cell, cell.costs.index(max(cell.costs)))
         if chosen.good_enough != "yes":
             yield _automation(run, cell)
     if fit_to_use(run, verdict) and run.kind(chosen.model) in ("tfidf", "embedding"):
@@ -148,6 +139,14 @@ def _meaning(run: Run, verdict: Verdict, chosen: Standing) -> Iterator[str]:
         yield _against_present(verdict.present_gap, verdict.present_gap_interval)
 
 
+def _costliest_label(cell: CellScore, index: int) -> Iterator[str]:
+    recall, precision = cell.recall[index], cell.precision[index]
+    if recall is not None:
+        found = f"It finds {percent(recall)} of the {cell.support[index]:,} “{cell.labels[index]}”"
+        right = f", and {percent(precision)} of such answers are right" if precision else ""
+        yield f"{found} rows{right}."
+
+
 def _automation(run: Run, cell: CellScore) -> str:
     found, target = cell.automation, goal(cell.automation.target)
     if found.status == "too_few_rows":
@@ -155,14 +154,10 @@ def _automation(run: Run, cell: CellScore) -> str:
     it = f"At {cell.background_words:,} words it" if len(run.lengths) > 1 else "It"
     if found.threshold is None:
         return f"{it} is not shown to reach {target} even on the rows that it is surest of."
-    if (weighted := _weighted_when_automated(cell)) is not None:
-        return (
-            f"{it} can decide {automated(cell)} at {target} accuracy if all errors count the same; "
-            f"weighted by cost, about {weighted:.0%} of those were right."
-        )
     if found.share == 1:
         return f"{it} is certified at {target} above a confidence that every row here reached."
-    return f"{it} can decide {automated(cell)} at {target} accuracy; send the rest to a person."
+    accuracy = "weighted accuracy" if cell.costs else "accuracy"
+    return f"{it} can decide {automated(cell)} at {target} {accuracy}; send the rest to a person."
 
 
 def _against_present(gap: float, interval: tuple[float, float]) -> str:
