@@ -11,7 +11,7 @@ import msgspec
 from bakeoff.config import ModelKind, TaskType
 from bakeoff.errors import DataError, SetupError
 
-RESULTS_VERSION = 1
+RESULTS_VERSION = 2
 
 
 def now() -> str:
@@ -267,6 +267,7 @@ class Setup(Record, frozen=True, kw_only=True):
     hash: str | None = None  # of everything here that can change an answer or its time
     training_rows: int = 0  # that it was fitted on
     training: str | None = None  # a hash of those rows with their labels
+    wording: str | None = None  # a hash of its question, descriptions and examples
     frozen: str | None = None  # names what was judged, which is kept outside the results
 
     @property

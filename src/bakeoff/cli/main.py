@@ -104,10 +104,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", metavar="DIR")
 
     add = command("gate", "results.gate", "exit 1 on a real regression, 2 on an error")
-    add("old", help=RUN_HELP)
-    add("new", help=RUN_HELP)
+    add("old", help=f"{RUN_HELP}, or a baseline file")
+    add("new", help="the same")
     add("--old-model", metavar="NAME")
     add("--new-model", metavar="NAME")
+    add("--old-variant", metavar="NAME", help="if only one is given, the other is the task's own")
+    add("--new-variant", metavar="NAME")
     add("--max-slowdown", type=_ratio, metavar="RATIO", help="1.2 allows 20%% more time")
 
     add = command("baseline", "results.baseline", "write a small file for `gate`, with no text")
@@ -134,7 +136,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--task", metavar="NAME")
     add("--model", metavar="NAME", help="instead of the verdict's")
     add("--readout")
-    add("--variant", metavar="NAME")
+    add("--variant", metavar="NAME", help="'' for the task's own wording")
     add("--out", default="winner.json", metavar="FILE")
 
     add = command("decide", "deploy.decide", "apply an exported winner; prints JSON Lines")
@@ -151,11 +153,13 @@ def _parser() -> argparse.ArgumentParser:
         help="your table's name for one of the task's columns",
     )
     add("--encoding", help="of a text file, if not UTF-8")
+    _in_flight_flag(add)
 
     add = command("serve", "deploy.serve", "answer over HTTP with exported winners")
     add("winners", nargs="+", metavar="WINNER")
     add("--host", default="127.0.0.1", help="any other than loopback needs BAKEOFF_SERVE_KEY")
-    add("--port", type=int, default=8080)
+    add("--port", type=int, default=8090)
+    _in_flight_flag(add)
 
     command("speed", "speed.speed", "LocalScore's speed test, on any runtime")
     _speed_flags(commands.choices["speed"])
@@ -164,6 +168,11 @@ def _parser() -> argparse.ArgumentParser:
     add("files", nargs="+", metavar="FILE", help="JSON output of `bakeoff speed` or of LocalScore")
     add("--out", default="leaderboard.html", metavar="PAGE")
     return root
+
+
+def _in_flight_flag(add: Any) -> None:
+    text = "requests that a server gets at once; its batching may then change answers"
+    add("--in-flight", type=_positive, metavar="N", help=text)
 
 
 def _server_flags(add: Any) -> None:

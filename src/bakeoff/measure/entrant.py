@@ -120,7 +120,7 @@ class Entrant:
         return found
 
     def _setup(self, task: str, machine: str, **own: Any) -> Setup:
-        entry, checks = self.entry, self.checks(task)
+        entry, checks, wording = self.entry, self.checks(task), self.wordings[task]
         return Setup(
             **self.candidate._asdict(),
             task=task,
@@ -133,6 +133,7 @@ class Entrant:
             trial=entry.params.trial,
             machine=machine,
             checks=checks and msgspec.structs.replace(checks, quirks={}),
+            wording=files.digest(wording.question, wording.descriptions, wording.shots)[:16],
             **own,
         )
 
