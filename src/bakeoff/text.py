@@ -3,6 +3,8 @@
 import re
 
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_FORMULA = re.compile(r" *[-=+@\t\r\n\uff0d\uff1d\uff0b\uff20]")  # with their full-width forms
+_SIGNED_NUMBER = re.compile(r" *[-+][0-9.,]*([0-9][eE][-+]?[0-9]+)?%?")
 
 
 def printable(text: str) -> str:
@@ -17,9 +19,7 @@ def markdown(text: str) -> str:
 
 
 def spreadsheet_cell(value: object) -> object:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    if isinstance(value, str) and value.lstrip(" ").startswith(
-        ("=", "+", "-", "@", "\t", "\r", "\n")
-    ):
+    """A leading apostrophe keeps a spreadsheet from running text as a formula. -5 is none."""
+    if isinstance(value, str) and _FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value):
         return f"'{value}"
     return value

@@ -1,22 +1,26 @@
-"""export and decide."""
+"""export, decide and serve."""
 
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from bakeoff import files
 from bakeoff.data import tables
-from bakeoff.deploy import Decider, winner
+from bakeoff.deploy import Decider, inputs, winner
+from bakeoff.deploy.answers import typed
+from bakeoff.deploy.table import Decided, Sheet, renamed_columns
 from bakeoff.errors import ConfigError, DataError
+from bakeoff.project import git
 from bakeoff.text import printable
+
+MAX_INPUT_BYTES = 16 * 2**20
 
 
 def export(arguments: Namespace) -> None:
     from bakeoff.deploy.export import winner as choose
-    from bakeoff.project import git
     from bakeoff.store import merge, runs
 
     out = Path(arguments.out)
@@ -56,30 +60,69 @@ def export(arguments: Namespace) -> None:
 
 def decide(arguments: Namespace) -> int:
     """Exits with 1 if any input got no answer."""
-    # A misspelt file name must not be judged as if it were a text.
-    named = [w for w in arguments.inputs if Path(w).suffix.lower() in tables.SUFFIXES]
-    paths = [w for w in named if len(w.split()) == 1 or Path(w[:255]).is_file()] + arguments.table
-    texts = [word for word in arguments.inputs if word not in paths] + arguments.text
-    if missing := [path for path in paths if not Path(path).is_file()]:
-        raise DataError(f"There is no file {missing[0]}; to judge that as a text, use --text.")
+    texts, paths = inputs.texts_and_tables(arguments.inputs)
+    texts += arguments.text
+    paths += map(Path, arguments.table)
+    if arguments.out and (texts or len(paths) != 1):
+        raise ConfigError("--out writes one table with its answers; give one table and no text.")
+    if (arguments.column or arguments.encoding) and not paths:
+        raise ConfigError("--column and --encoding describe a table; name one.")
+    won = winner.load(Path(arguments.winner))
+    renamed = renamed_columns(won.task, arguments.column)
+    sheets = [Sheet.of(p, won.task, renamed, arguments.encoding or tables.UTF8) for p in paths]
+    if arguments.out:
+        return _write(Path(arguments.out), sheets[0], won, arguments.in_flight)
     if not texts and not paths:
-        with files.decoding(Path("standard input")):
-            texts = [sys.stdin.buffer.read().decode("utf-8-sig")]
-    failed = False
-    with Decider(arguments.winner) as decider:
-        inputs: list[Iterator[tuple[dict[str, Any], Any]]] = [(({}, text) for text in texts)]
-        for source in (*inputs, *(_rows(decider, Path(path)) for path in paths)):
-            for where, row in source:
-                answer = decider.decide(row)
-                failed = failed or "error" in answer
-                print(json.dumps(where | answer), flush=True)
-    return int(failed)
+        texts = [_standard_input()]
+    with Decider(won, in_flight=arguments.in_flight) as decider:
+        failed = _print([decider.decide_many(texts)])
+        for sheet in sheets:
+            batches = (sheet.decided if sys.stdout.isatty() else sheet.with_progress)(decider)
+            failed += _print([_line(won, row) for row in batch] for batch in batches)
+    return int(failed > 0)
 
 
-def _rows(decider: Decider, path: Path) -> Iterator[tuple[dict[str, Any], dict[str, str]]]:
-    task, columns = decider.winner.task, decider.columns
-    if task.id and tables.has_columns(path, [*columns, task.id], tables.UTF8):
-        columns = [*columns, task.id]
-    for number, cells in tables.read(path, columns, tables.UTF8):
-        row = dict(zip(columns, cells, strict=True))
-        yield {"row": number} | ({"id": row[task.id]} if task.id in row else {}), row
+def serve(arguments: Namespace) -> None:
+    from bakeoff.deploy.listen import listen
+
+    paths = [Path(name) for name in arguments.winners]
+    listen(paths, arguments.host, arguments.port, arguments.in_flight)
+
+
+def _write(out: Path, sheet: Sheet, won: winner.Winner, in_flight: int | None) -> int:
+    from bakeoff.deploy import labelled
+
+    labelled.check_place(out, sheet.path)
+    with Decider(won, in_flight=in_flight) as decider:
+        tally = labelled.write(out, sheet, decider)
+    git.exclude(out)
+    failures = f" {tally.failed:,} got no answer, and say why." if tally.failed else ""
+    counts = f"{tally.rows:,} rows, of which {tally.cleared:,} clear the threshold."
+    print(printable(f"Wrote {out}: {counts}{failures}"))
+    return int(tally.failed > 0)
+
+
+def _line(won: winner.Winner, row: Decided) -> dict[str, Any]:
+    own_id = {} if row.own_id is None else {"id": row.own_id}
+    return {"row": row.number, **own_id, **typed(won, row.answer)}
+
+
+def _print(batches: Iterable[list[dict[str, Any]]]) -> int:
+    """Returns how many had no answer."""
+    out = sys.stdout  # a live display of progress takes that name over
+    failed = 0
+    for batch in batches:
+        out.writelines(f"{json.dumps(answer)}\n" for answer in batch)
+        out.flush()
+        failed += sum("error" in answer for answer in batch)
+    return failed
+
+
+def _standard_input() -> str:
+    if len(content := sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)) > MAX_INPUT_BYTES:
+        raise DataError(
+            f"Standard input is one text, of at most {MAX_INPUT_BYTES // 2**20} MiB; "
+            "give a table by its file name."
+        )
+    with files.decoding(Path("standard input")):
+        return content.decode("utf-8-sig")

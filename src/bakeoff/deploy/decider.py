@@ -55,6 +55,10 @@ class Decider:
     def close(self) -> None:
         self._open.close()
 
+    @property
+    def in_flight(self) -> int:
+        return max(member.in_flight for member in self._members)
+
     def check(self) -> None:
         """Raises unless every model is there, and is the one that was measured."""
         for member in self._members:
@@ -75,6 +79,14 @@ class Decider:
         decided = iter(self._predictor.decide(cases) if cases else [])
         return [next(decided) if isinstance(each, Case) else each for each in prepared]
 
+    def cells(self, row: Input) -> Mapping[str, Any]:
+        """Raises unless the row has every column that the task reads."""
+        cells = row if isinstance(row, Mapping) else {self.columns[0]: row}
+        if lacking := [column for column in self.columns if column not in cells]:
+            name = self.winner.task.name
+            raise DataError(f"Task {name} also needs the columns {', '.join(lacking)}.")
+        return cells
+
     def _start(self, spec: Member, in_flight: int | None) -> InProcess | Served:
         if spec.onnx or spec.tfidf:
             return InProcess(spec)
@@ -83,9 +95,7 @@ class Decider:
     def _case(self, row: Input) -> Case | Answer:
         """The row's case, or the answer of a row that has none."""
         task = self.winner.task
-        cells = row if isinstance(row, Mapping) else {self.columns[0]: row}
-        if lacking := [column for column in self.columns if column not in cells]:
-            raise DataError(f"Task {task.name} also needs the columns {', '.join(lacking)}.")
+        cells = self.cells(row)
         try:
             inputs = [as_text(cells[column]) for column in self.columns]
             own_id = as_text(cells.get(task.id)).strip() if task.id else ""

@@ -30,7 +30,7 @@ _turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 class Flight:
     def __init__(self, spec: Member, decide: Callable[[Case], Answer], width: int | None) -> None:
         self._decide = decide
-        self._width = width or 1
+        self.width = width or 1
         self._alone = ThreadPoolExecutor(1)
         self._together = ThreadPoolExecutor(width or SEVERAL)
         self._turn = _turns[url] if (url := spec.model.server.url) else nullcontext()
@@ -43,8 +43,8 @@ class Flight:
     def decide(self, cases: Sequence[Case]) -> list[Answer]:
         """A few at a time, so that a long batch keeps no other caller waiting for its end."""
         answers: list[Answer] = []
-        while some := cases[len(answers) : len(answers) + 4 * self._width]:
-            if self._width > 1:
+        while some := cases[len(answers) : len(answers) + 4 * self.width]:
+            if self.width > 1:
                 answers += self._together.map(self._decide, some)
             else:
                 answers += self._alone.map(self._decide_alone, some)
@@ -77,4 +77,4 @@ class Flight:
         together = list(self._together.map(self._decide, cases))
         sooner = (time.perf_counter() - start) * 1000 * GAIN < sum(a.elapsed_ms for a in alone)
         if sooner and [a.probabilities for a in together] == [a.probabilities for a in alone]:
-            self._width = SEVERAL
+            self.width = SEVERAL

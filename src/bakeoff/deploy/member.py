@@ -30,6 +30,8 @@ def failed(cause: str) -> Answer:
 class InProcess:
     """A head that needs no server. It keeps what it loaded, so one look at that is enough."""
 
+    in_flight = 1
+
     def __init__(self, spec: Member) -> None:
         if spec.onnx and encoder.identity(spec.model).weights != spec.identity.weights:
             raise _replaced(spec)
@@ -55,6 +57,10 @@ class Served:
         self._next_look = -math.inf
         self._trouble: BakeoffError | None = None
         self._told_too_long = False
+
+    @property
+    def in_flight(self) -> int:
+        return self._flight.width
 
     def decide(self, cases: Sequence[Case]) -> list[Answer]:
         return self._flight.decide(cases)

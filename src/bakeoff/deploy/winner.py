@@ -80,6 +80,11 @@ def save(path: Path, winner: Winner) -> None:
     files.write_json(path, stored | {"checksum": _checksum(stored)})
 
 
+def fingerprint(winner: Winner) -> str:
+    """It stays the same when a model moves."""
+    return _checksum(msgspec.to_builtins(winner))
+
+
 def is_winner(path: Path) -> bool:
     try:
         return {"format_version", "prompt_hash"} <= set(files.read_json(path, dict[str, Any]))

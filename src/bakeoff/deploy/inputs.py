@@ -1,0 +1,71 @@
+"""Tell the texts on a command line from its file names, so that a typo is never judged."""
+
+import difflib
+import functools
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from bakeoff.data import tables
+from bakeoff.errors import DataError
+
+LONGEST_NAME = 255
+MOST_WORDS = 7
+_SUFFIXES = [*tables.SUFFIXES, ".xls", ".ods", ".numbers", ".tab", ".dat", ".gz", ".zip"]
+_SUFFIX = re.compile(r"(?<=[^\s.])\.[a-z][a-z0-9]{0,7}$")
+_ADDRESS = re.compile(r"://|\w@\w|^www\.|\.(com|org|net)$")
+_PATH = re.compile(r"(\.{1,2}|~|[a-z]:)[/\\]|/[^/\s]+/")
+_SENTENCE = re.compile(
+    r"[?!;:\"\u3001\u3002\uff01\uff0c\uff1f]|[,.] |\w['\u2019](t|m|ve|ll|re)\b"
+    r"|(^| )(i|you|we|it|is|are|was|the|this|not|can|cannot|please|why|how|what|where|see) "
+)
+
+
+def texts_and_tables(words: Sequence[str]) -> tuple[list[str], list[Path]]:
+    listing = functools.cache(_tables_in)
+    texts, paths = [], []
+    for word in words:
+        folder = os.path.dirname(word)  # noqa: PTH120  Path would drop a leading "./"
+        if os.path.isfile(word):  # noqa: PTH113  Path raises on a text too long for a name
+            if Path(word).suffix.lower() not in tables.SUFFIXES:
+                raise DataError(
+                    f"{word} is a file but no table; use one ending in "
+                    f"{', '.join(tables.SUFFIXES)}, or --text to judge that word."
+                )
+            paths.append(Path(word))
+        elif len(word) > LONGEST_NAME or "\n" in word or not word.strip(". "):
+            texts.append(word)
+        elif (meant := _nearest(word, listing(folder))) or _looks_like_a_file(word, folder):
+            guess = f" (did you mean {Path(folder, meant)}?)" if meant else ""
+            raise DataError(f"There is no file {word}{guess}; to judge that as a text, use --text.")
+        else:
+            texts.append(word)
+    return texts, paths
+
+
+def _looks_like_a_file(word: str, folder: str) -> bool:
+    folded = word.casefold().strip()
+    suffix = _SUFFIX.search(folded)
+    if _PATH.match(folded) or (folder.strip("/") and os.path.isdir(folder)):  # noqa: PTH112
+        return bool(suffix) or not _SENTENCE.search(folded[2:])
+    if not suffix or _ADDRESS.search(folded) or _SENTENCE.search(folded):
+        return False
+    if len(folded.split()) == 1:
+        return True
+    of_a_table = difflib.get_close_matches(suffix[0], _SUFFIXES, 1, 0.75)
+    return bool(of_a_table) and len(folded.split()) <= MOST_WORDS
+
+
+def _nearest(word: str, names: list[str]) -> str | None:
+    """The table whose name, with or without its suffix, is a slip away."""
+    spellings = {each.casefold(): name for name in names for each in (name, Path(name).stem)}
+    found = difflib.get_close_matches(Path(word).name.casefold(), spellings, 1, 0.85)
+    return spellings[found[0]] if found else None
+
+
+def _tables_in(folder: str) -> list[str]:
+    with suppress(OSError, ValueError):
+        return [p.name for p in Path(folder).iterdir() if p.suffix.lower() in tables.SUFFIXES]
+    return []
