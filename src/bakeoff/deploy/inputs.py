@@ -27,28 +27,30 @@ def texts_and_tables(words: Sequence[str]) -> tuple[list[str], list[Path]]:
     listing = functools.cache(_tables_in)
     texts, paths = [], []
     for word in words:
-        folder = os.path.dirname(word)  # noqa: PTH120  Path would drop a leading "./"
-        if os.path.isfile(word):  # noqa: PTH113  Path raises on a text too long for a name
-            if Path(word).suffix.lower() not in tables.SUFFIXES:
-                raise DataError(
-                    f"{word} is a file but no table; use one ending in "
-                    f"{', '.join(tables.SUFFIXES)}, or --text to judge that word."
-                )
-            paths.append(Path(word))
-        elif len(word) > LONGEST_NAME or "\n" in word or not word.strip(". "):
+        path = Path(word)
+        if not word.strip("./ "):
             texts.append(word)
-        elif (meant := _nearest(word, listing(folder))) or _looks_like_a_file(word, folder):
-            guess = f" (did you mean {Path(folder, meant)}?)" if meant else ""
+        elif os.access(word.replace("\0", "?"), os.F_OK):  # Path.exists raises on a long text
+            if path.suffix.lower() not in tables.SUFFIXES:
+                raise DataError(
+                    f"{word} is no table; name a file ending in {', '.join(tables.SUFFIXES)}, "
+                    "or use --text to judge that as a text."
+                )
+            paths.append(path)
+        elif len(word.encode(errors="replace")) > LONGEST_NAME or "\n" in word:
+            texts.append(word)
+        elif (meant := _nearest(path.name, listing(path.parent))) or _looks_like_a_file(word):
+            guess = f" (did you mean {path.with_name(meant)}?)" if meant else ""
             raise DataError(f"There is no file {word}{guess}; to judge that as a text, use --text.")
         else:
             texts.append(word)
     return texts, paths
 
 
-def _looks_like_a_file(word: str, folder: str) -> bool:
-    folded = word.casefold().strip()
+def _looks_like_a_file(word: str) -> bool:
+    folded, folder = word.casefold().strip(), Path(word).parent
     suffix = _SUFFIX.search(folded)
-    if _PATH.match(folded) or (folder.strip("/") and os.path.isdir(folder)):  # noqa: PTH112
+    if _PATH.match(folded) or (folder.name and folder.is_dir()):
         return bool(suffix) or not _SENTENCE.search(folded[2:])
     if not suffix or _ADDRESS.search(folded) or _SENTENCE.search(folded):
         return False
@@ -58,14 +60,14 @@ def _looks_like_a_file(word: str, folder: str) -> bool:
     return bool(of_a_table) and len(folded.split()) <= MOST_WORDS
 
 
-def _nearest(word: str, names: list[str]) -> str | None:
+def _nearest(typed: str, names: list[str]) -> str | None:
     """The table whose name, with or without its suffix, is a slip away."""
     spellings = {each.casefold(): name for name in names for each in (name, Path(name).stem)}
-    found = difflib.get_close_matches(Path(word).name.casefold(), spellings, 1, 0.85)
+    found = difflib.get_close_matches(typed.casefold(), spellings, 1, 0.85)
     return spellings[found[0]] if found else None
 
 
-def _tables_in(folder: str) -> list[str]:
+def _tables_in(folder: Path) -> list[str]:
     with suppress(OSError, ValueError):
-        return [p.name for p in Path(folder).iterdir() if p.suffix.lower() in tables.SUFFIXES]
+        return [p.name for p in folder.iterdir() if p.suffix.lower() in tables.SUFFIXES]
     return []
