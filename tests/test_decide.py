@@ -82,7 +82,9 @@ def test_other_weights_are_noticed_while_it_runs(exported, server, monkeypatch):
         assert decider.decide("red")["label"] == "red"
 
 
-def test_the_same_text_is_the_same_request_from_any_thread_and_process(exported, server):
+def test_the_same_text_is_the_same_request_from_any_thread_and_process(project, server):
+    project.infer(cache_policies=["bust-prefix"])
+    project.cli("export")
     server.requests = []
     for _ in range(2):
         with Decider("winner.json") as decider, ThreadPoolExecutor(4) as threads:
@@ -209,7 +211,8 @@ def test_a_tables_encoding_is_its_own_and_a_broken_one_costs_no_request(project,
     project.infer()
     project.cli("export", "--model", "alpha")
     for name, flags in (("utf8", ()), ("cp1252", ("--encoding", "cp1252"))):
-        project.cli("decide", "winner.json", TABLES / f"{name}-new-rows.csv", *flags)
+        table = TABLES / f"{name}-new-rows.csv"
+        project.cli("decide", "winner.json", table, "--column", "text=message", *flags)
         assert "£" in target_of(server.measured[-1]) and "Â" not in target_of(server.measured[-1])
     server.requests = []
     Path("late.csv").write_bytes(b"text\n" + b"fine\n" * 50_000 + b"\xa3\n")

@@ -29,7 +29,10 @@ def test_it_prints_the_figures_on_unseen_rows_and_holds_no_row_or_path(project):
     won = exported(project)
     (cell,) = project.read("summary.json")["cells"]
     low, high = cell["interval"]
-    assert f"On 150 unseen rows it was right 100.0% of the time ({low:.1%} to {high:.1%})" in project.out
+    assert (
+        f"On 150 unseen rows it was right 100.0% of the time ({low:.1%} to {high:.1%})"
+        in project.out
+    )
     assert "automate 100% of rows" in project.out and "words of your rows" not in project.out
     assert (won.verdict, won.threshold) == ("proven", cell["automation"]["threshold"])
     text = Path("winner.json").read_text("utf-8")
@@ -63,7 +66,7 @@ def test_each_name_in_a_merged_folder_has_its_own_model_and_figures(project, ser
 
 def test_figures_and_set_up_come_from_the_same_seed_and_policy(project):
     project.infer(seed=1, cache_policies=["shared-prefix"], samples_per_task=9)
-    project.infer(seed=2)
+    project.infer(seed=2, cache_policies=["bust-prefix"])
     for order, expected in (
         (("previous", "latest"), (1, "shared-prefix", 9)),
         (("latest", "previous"), (2, "bust-prefix", 12)),
@@ -119,7 +122,9 @@ def test_a_stopped_run_is_exported_but_no_pilot_and_no_file_is_overwritten(proje
     for name, change in (("stopped", {"partial": True}), ("pilot", {"limit": 12})):
         manifest = msgspec.structs.replace(results.manifest, **change)
         folder.write(Path(name), msgspec.structs.replace(results, manifest=manifest))
-    assert exported(project, "stopped", "--model", "alpha").rows == len(jsonl("pilot/results.jsonl"))
+    assert exported(project, "stopped", "--model", "alpha").rows == len(
+        jsonl("pilot/results.jsonl")
+    )
     with pytest.raises(DataError, match="pilot"):
         project.cli("export", "pilot")
     with pytest.raises(ConfigError, match="is no exported winner"):

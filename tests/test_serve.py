@@ -146,9 +146,16 @@ def test_a_full_queue_refuses_at_once_and_loses_nothing(service, server, monkeyp
 def test_a_key_is_needed_once_it_is_set(service, monkeypatch):
     monkeypatch.setenv(admission.KEY_ENV, "s3cret")
     client = service("colours")
-    for given, status in ((b"", 401), (b"Bearer s3cre", 401), (b"Bearer \xe9", 401), (b"Bearer s3cret", 200)):
+    for given, status in (
+        (b"", 401),
+        (b"Bearer s3cre", 401),
+        (b"Bearer \xe9", 401),
+        (b"Bearer s3cret", 200),
+    ):
         headers = {"authorization": given}
-        assert client.post("/v1/decide", json={"text": "red"}, headers=headers).status_code == status
+        assert (
+            client.post("/v1/decide", json={"text": "red"}, headers=headers).status_code == status
+        )
         assert client.get("/v1/models", headers=headers).status_code == status
         assert ("tasks" in client.get("/health", headers=headers).json()) == (status == 200)
 
