@@ -201,3 +201,14 @@ def test_omlx_settings_that_change_answers_change_the_identity(on, tmp_path):
         settings(chat_template_kwargs={"private": 1}),
     ]
     assert len({each["others"] for each in changed}) == 5 and "private" not in str(changed)
+
+
+def test_a_run_measures_swapped_weights_afresh_and_finds_the_earlier_answers_again(starter, serve):
+    server = serve("generic")
+    starter.add_colours()
+    starter.add_model("alpha", server)
+    rows = starter.infer()
+    server.error_rate = {"alpha": 1}
+    assert not any(row["prediction"] == row["gold"] for row in starter.infer())
+    server.error_rate = {}
+    assert starter.infer() == rows and len(server.measured) == 24

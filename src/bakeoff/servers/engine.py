@@ -125,8 +125,8 @@ def open_now() -> dict[int, Model]:
 
 def fits_beside_others(model: Model) -> bool:
     """Whether `model` can be loaded while the open engines stay loaded."""
-    others = [each for each in open_now().values() if each != model]
-    if not (model.on_engine and others):
+    others = list(open_now().values())
+    if not (model.on_engine and others) or model in others:
         return True
     if any(chosen_gpu(each.engine) for each in (model, *others)):
         return False

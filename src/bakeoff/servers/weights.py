@@ -1,5 +1,6 @@
 """The GGUF file of an embedded model: a user's own, a pinned one, or a converted checkpoint."""
 
+import functools
 from pathlib import Path
 
 from bakeoff import files
@@ -10,7 +11,6 @@ from bakeoff.errors import DataError
 
 # Change this when convert.py writes other bytes: files are then made and measured afresh.
 CONVERSION = "66ee05250fc23046f138cfc2919b4d09718df691f8df9812c2e453a208191deb"
-_sizes: dict[str, int] = {}
 
 
 def fingerprint(model: Model) -> str:
@@ -31,10 +31,21 @@ def local_file(name: str) -> Path:
 
 
 def size(model: Model) -> int:
-    """Of the file to load, in bytes. It is fetched if need be, but read only once."""
-    if (key := fingerprint(model)) not in _sizes:
-        _sizes[key] = verified(model).stat().st_size
-    return _sizes[key]
+    """Of the file to load, in bytes. It is fetched if need be."""
+    if isinstance(model.gguf, str):
+        return local_file(model.gguf).stat().st_size
+    if model.checkpoint and (path := _converted(model)).is_file():
+        return path.stat().st_size
+    return _fetched_size(model.gguf) if model.gguf else verified(model).stat().st_size
+
+
+@functools.cache  # fetching reads the whole file
+def _fetched_size(pin: Pin) -> int:
+    return hub.fetch(pin, "model").stat().st_size
+
+
+def _converted(model: Model) -> Path:
+    return files.cache_dir() / "weights" / f"{fingerprint(model)[:16]}.gguf"
 
 
 def verified(model: Model) -> Path:
@@ -42,7 +53,7 @@ def verified(model: Model) -> Path:
     if isinstance(model.gguf, Pin):
         return hub.fetch(model.gguf, "model")
     if model.checkpoint:
-        path = files.cache_dir() / "weights" / f"{fingerprint(model)[:16]}.gguf"
+        path = _converted(model)
         checksum = path.with_suffix(".sha256")
         if not (path.is_file() and checksum.is_file()):
             _convert(model.checkpoint, path, checksum)
