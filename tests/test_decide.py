@@ -210,9 +210,9 @@ def test_a_tables_encoding_is_its_own_and_a_broken_one_costs_no_request(project,
     project.add_task("colours", "task.csv", "--encoding", "latin-1")
     project.infer()
     project.cli("export", "--model", "alpha")
-    for name, flags in (("utf8", ()), ("cp1252", ("--encoding", "cp1252"))):
+    for name, flags in (("utf8", ""), ("cp1252", "--encoding cp1252 --column text=message")):
         table = TABLES / f"{name}-new-rows.csv"
-        project.cli("decide", "winner.json", table, "--column", "text=message", *flags)
+        project.cli("decide", "winner.json", table, *flags.split())
         assert "£" in target_of(server.measured[-1]) and "Â" not in target_of(server.measured[-1])
     server.requests = []
     Path("late.csv").write_bytes(b"text\n" + b"fine\n" * 50_000 + b"\xa3\n")
