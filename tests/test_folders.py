@@ -1,6 +1,7 @@
 """Results folders: rescoring, merging, gating, and the stored format."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -107,8 +108,8 @@ def test_a_journal_of_format_1_opens_whole(starter):
 def test_a_newer_format_is_refused(project):
     project.infer()
     for path in (project.latest() / "manifest.json", journal.path_of("alpha")):
-        text = path.read_text("utf-8").replace('"format_version": 1', '"format_version":1')
-        path.write_text(text.replace('"format_version":1', '"format_version":2'), "utf-8")
+        text = re.sub(r'"format_version": ?\d+', '"format_version":99', path.read_text("utf-8"))
+        path.write_text(text, "utf-8")
     for command in (("report", "latest"), ("run", "--limit", 1)):
-        with pytest.raises(DataError, match=r"format version 2.*upgrade bakeoff"):
+        with pytest.raises(DataError, match=r"format version 99.*upgrade bakeoff"):
             project.cli(*command)

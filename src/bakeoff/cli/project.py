@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bakeoff import plan
-from bakeoff.project import busy, dial, repro, template
+from bakeoff.project import busy, dial, repro, template, upgrade
 from bakeoff.stages import layout
 from bakeoff.store import runs
 
@@ -17,6 +17,7 @@ def init(arguments: Namespace) -> None:
 def run(arguments: Namespace) -> int:
     changes = dial.parse_settings(arguments.settings)
     template.ensure()
+    upgrade.upgrade()
     if (limit := changes.pop("limit", arguments.limit)) is not None:
         _pilot(changes, arguments.preset, limit)
         return 0

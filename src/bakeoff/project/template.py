@@ -12,6 +12,7 @@ from bakeoff.errors import ConfigError, DataError, some
 
 PARTS = ("dvc.yaml", "params.yaml", "conf", "examples", "stages", ".dvc/config")
 RECORD = "conf/installed.json"  # committed with the files that it describes
+UNFINISHED = ".bakeoff/unfinished"  # there while a project is being made
 PRIVATE = (".env", "/.bakeoff/", "/work/", "/errors.csv")  # these hold keys or users' words
 IGNORED = (*PRIVATE, "/results/", "/runs/", "/dvc_plots/", "__pycache__/")
 
@@ -53,17 +54,19 @@ def is_project(folder: Path) -> bool:
 
 def create(folder: Path) -> None:
     """Files that exist are left as they are."""
+    files.write(folder / UNFINISHED, "")
     copies = shipped()
     new = {name: content_hash(c) for name, c in copies.items() if not (folder / name).exists()}
+    files.write_json(folder / RECORD, recorded(folder) | new)
     # From the preset, as a checkout's own dial may have been turned.
     copies["params.yaml"] = copies["conf/preset/starter.yaml"]
     kept = [name for name in copies if (folder / name).exists()]
     for name, content in copies.items():
         if name not in kept:
             files.write(folder / name, content)
-    files.write_json(folder / RECORD, recorded(folder) | new)
     settle_ignores(folder, add_lines=False)
     settle_git(folder)
+    (folder / UNFINISHED).unlink()
     if kept:
         say(f"Left as they were: {some(kept, 5)}.")
     say(f"Made a bakeoff project in {folder.resolve()}.")
@@ -72,6 +75,8 @@ def create(folder: Path) -> None:
 def ensure() -> None:
     """Make the current folder a project, unless that would mix with something else."""
     here = Path.cwd()
+    if (here / UNFINISHED).exists():
+        create(here)
     if is_project(here):
         return
     if above := next(filter(is_project, here.parents), None):

@@ -1,7 +1,6 @@
 """Read a results folder written by LocalJev's bake-off."""
 
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -56,13 +55,24 @@ class _Row(msgspec.Struct, rename="camel"):
     attempt_count: int = 0
 
 
+class _Config(msgspec.Struct, rename="camel"):
+    cache_mode: str = "unknown"
+    seed: int | None = None
+
+
+class _Manifest(msgspec.Struct, rename="camel"):
+    config: _Config | None = None
+    expected_results: int | None = None
+    limit: int | None = None
+
+
 def wrote(path: Path) -> bool:
     return "format_version" not in folder.raw_manifest(path)
 
 
 def read(path: Path) -> Results:
-    theirs = folder.raw_manifest(path)
-    config: dict[str, Any] = theirs.get("config") or {}
+    theirs = files.read_json(path / "manifest.json", _Manifest)
+    config = theirs.config or _Config()
     rows = list(folder.lines(path / "results.jsonl", _Row))
     tasks = {row.task: _TASKS[row.task] for row in rows if row.task in _TASKS}
     for row in rows:
@@ -76,9 +86,9 @@ def read(path: Path) -> Results:
         Row(
             model=row.model,
             readout="json",
-            cache_policy=config.get("cacheMode", "unknown"),
+            cache_policy=config.cache_mode,
             background_words=row.background_words,
-            seed=config.get("seed"),
+            seed=config.seed,
             machine=machine,
             task=row.task,
             example_id=row.example_id,
@@ -97,7 +107,5 @@ def read(path: Path) -> Results:
         )
         for row in rows
     )
-    manifest = Manifest(
-        expected_results=theirs.get("expectedResults"), limit=theirs.get("limit"), tasks=tasks
-    )
+    manifest = Manifest(expected_results=theirs.expected_results, limit=theirs.limit, tasks=tasks)
     return folder.checked(path, manifest, converted, [])

@@ -1,0 +1,2 @@
+# Plain text, one passage per line.
+file: examples/background.txt

@@ -1,0 +1,3 @@
+server: llamacpp
+url: http://models.invalid
+id: beta

@@ -1,0 +1,2 @@
+server: omlx
+id: diffusiongemma-26B-A4B-it-4bit

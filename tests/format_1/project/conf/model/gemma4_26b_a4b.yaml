@@ -1,0 +1,2 @@
+server: omlx
+id: gemma-4-26b-a4b-it-UD-MLX-4bit

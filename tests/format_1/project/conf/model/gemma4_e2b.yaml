@@ -1,0 +1,2 @@
+server: omlx
+id: gemma-4-E2B-it-UD-MLX-4bit

@@ -1,0 +1,3 @@
+kind: ollama
+url: http://ollama.invalid
+key_env: BAKEOFF_API_KEY

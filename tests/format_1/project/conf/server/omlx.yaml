@@ -1,0 +1,3 @@
+kind: omlx
+url: http://127.0.0.1:8000
+key_env: BAKEOFF_API_KEY

@@ -1,0 +1,10 @@
+type: choice
+question: What colour is it?
+file: colours.csv
+text:
+- text
+label: label
+options:
+- blue
+- green
+- red
