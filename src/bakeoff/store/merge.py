@@ -1,18 +1,21 @@
 """Join results without pooling things that differ."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from bakeoff import files
 from bakeoff.errors import DataError
-from bakeoff.records import Key, Manifest, Results, Row, Setup, TaskInfo
-from bakeoff.store import folder, localjev
+from bakeoff.records import Manifest, Results, Row, Setup, TaskInfo
+from bakeoff.store import completeness, folder, localjev, naming
+from bakeoff.store.completeness import place
 
+T = TypeVar("T")
 JUDGING = ("margin", "min_accuracy", "max_p95_ms", "target_accuracy")
+SWITCHES = ("learn", "race")
 
 
 def load(path: Path) -> Results:
@@ -23,11 +26,32 @@ def merge(parts: Sequence[Results]) -> Results:
     """A row that several parts have counts once, in its latest measurement."""
     if len(parts) == 1:
         return parts[0]
-    parts = _tell_apart(parts)
+    parts = _with_known_readouts(naming.tell_apart(parts))
     manifests = [part.manifest for part in parts]
-    tasks = _tasks(manifests)
-    rows: dict[tuple[tuple[Key, str], str], Row] = {}
-    facts: dict[Any, Any] = {}
+    tasks, rows = _tasks(manifests), _rows(parts)
+    unfinished = completeness.unfinished(parts)
+    missing = completeness.missing_rows(unfinished, rows) if unfinished else 0
+    hints = {(h.task, h.first, h.then): h for each in manifests for h in each.cascade_hints}
+    manifest = replace(
+        manifests[-1],
+        partial=missing != 0,
+        limit=next((part.manifest.limit for part in unfinished if part.manifest.limit), None),
+        expected_results=None if missing is None else len(rows) + missing,
+        config=_config(manifests),
+        tasks=tasks,
+        sample=_distinct(each for manifest in manifests for each in manifest.sample),
+        setups=_setups(manifests),
+        speed=_distinct(each for manifest in manifests for each in manifest.speed),
+        cascade_hints=list(hints.values()),
+        machines={name: facts for each in manifests for name, facts in each.machines.items()},
+    )
+    warmups = _distinct(warmup for part in parts for warmup in part.warmups)
+    return Results(manifest=manifest, rows=rows, warmups=warmups)
+
+
+def _rows(parts: Sequence[Results]) -> list[Row]:
+    rows: dict[Hashable, Row] = {}
+    facts: dict[Hashable, object] = {}
     for row in (row for part in parts for row in part.rows):
         where = (row.task, row.example_id, row.background_words, row.target_position, row.seed)
         for what, key, value in (
@@ -41,97 +65,95 @@ def merge(parts: Sequence[Results]) -> Results:
                     f"{row.example_id}; run both with the same table and background."
                 )
         earlier = rows.setdefault(slot := (row.cell, row.example_id), row)
-        if (row.measured_at or "") > (earlier.measured_at or ""):
+        if earlier is not row and _age(row) >= _age(earlier):
             rows[slot] = row
-
-    def union(field: str) -> Any:
-        return _distinct([item for manifest in manifests for item in getattr(manifest, field)])
-
-    missing = sum(max(0, (part.manifest.expected_results or 0) - len(part.rows)) for part in parts)
-    manifest = replace(
-        manifests[-1],
-        partial=any(manifest.partial for manifest in manifests),
-        limit=next((manifest.limit for manifest in manifests if manifest.limit), None),
-        expected_results=len(rows) + missing,
-        config=_config(manifests),
-        tasks=tasks,
-        sample=union("sample"),
-        setups=union("setups"),
-        speed=union("speed"),
-        machines={name: facts for each in manifests for name, facts in each.machines.items()},
-    )
-    warmups = _distinct([warmup for part in parts for warmup in part.warmups])
-    return Results(manifest=manifest, rows=list(rows.values()), warmups=warmups)
+    return list(rows.values())
 
 
-def _distinct(items: list[Any]) -> list[Any]:
+def _age(row: Row) -> tuple[str, bool]:
+    """Of two copies of one measurement, that which knows its rank is the later."""
+    return row.measured_at or "", row.rank is not None
+
+
+def _setups(manifests: Sequence[Manifest]) -> list[Setup]:
+    """For each candidate and task, the latest of those that know the most."""
+
+    def knowledge(setup: Setup) -> tuple[bool, ...]:
+        return bool(setup.frozen), bool(setup.code), bool(setup.checks), bool(setup.identity)
+
+    setups: dict[Hashable, Setup] = {}
+    for setup in (setup for manifest in manifests for setup in manifest.setups):
+        if knowledge(setup) >= knowledge(setups.get(place(setup), setup)):
+            setups[place(setup)] = setup
+    return list(setups.values())
+
+
+def _with_known_readouts(parts: Sequence[Results]) -> list[Results]:
+    """A run that stopped before it reached a model lists it as `auto`. Another may know better."""
+    found: dict[Hashable, list[str]] = defaultdict(list)
+    for manifest in (part.manifest for part in parts):
+        named = manifest.config.get("readouts", ())
+        for setup in manifest.setups:
+            if "auto" in named and setup.checks:
+                readouts = found[place(replace(setup, readout="auto"))]
+                readouts.insert(len(readouts) if setup.readout in named else 0, setup.readout)
+
+    def known(setup: Setup) -> Setup:
+        readouts = found.get(place(setup))
+        return replace(setup, readout=readouts[0]) if readouts else setup
+
+    return [
+        replace(part, manifest=replace(part.manifest, setups=[*map(known, part.manifest.setups)]))
+        for part in parts
+    ]
+
+
+def _distinct(items: Iterable[T]) -> list[T]:
     return list({files.digest(item): item for item in items}.values())
 
 
 def _config(manifests: Sequence[Manifest]) -> dict[str, Any]:
     """The settings that all parts share. Lists are joined; how to judge is the last part's."""
-    configs = [manifest.config for manifest in manifests if manifest.config]
-    merged = {}
-    for key in configs[-1] if configs else ():
-        values = [config[key] for config in configs if key in config]
-        if isinstance(values[-1], list):
-            merged[key] = _distinct([item for value in values for item in value])
+    by_key = defaultdict(list)
+    for manifest in manifests:
+        for key, value in manifest.config.items():
+            by_key[key].append(value)
+    merged: dict[str, Any] = {}
+    for key, values in by_key.items():
+        if all(isinstance(value, list) for value in values):
+            merged[key] = _distinct(item for value in values for item in value)
+        elif key in SWITCHES:
+            merged[key] = any(values)
         elif key in JUDGING or len(_distinct(values)) == 1:
             merged[key] = values[-1]
     return merged
 
 
 def _tasks(manifests: Sequence[Manifest]) -> dict[str, TaskInfo]:
-    tasks: dict[str, TaskInfo] = {}
-    for name, task in (item for manifest in manifests for item in manifest.tasks.items()):
-        known = tasks.get(name, task)
-        if len({known.question_hash, task.question_hash} - {None}) > 1:
-            raise DataError(f"These results cannot be merged: task {name} asks two questions.")
-        tasks[name] = task if task.question_hash else known
-    return tasks
+    by_name = defaultdict(list)
+    for manifest in manifests:
+        for name, task in manifest.tasks.items():
+            by_name[name].append(task)
+    return {name: _task(name, own) for name, own in by_name.items()}
 
 
-def _tell_apart(parts: Sequence[Results]) -> list[Results]:
-    """Where one name stood for other weights or settings, the later ones become `name#2`, ..."""
-    variants: dict[str, list[dict[object, str]]] = defaultdict(list)
-    renamed = []
-    for part in parts:
-        traits: dict[str, dict[object, str]] = defaultdict(dict)
-        for setup in part.manifest.setups:
-            if setup.identity:
-                traits[setup.model] |= _traits(setup)
-        names = {}
-        for model, own in traits.items():
-            known = variants[model]
-            agrees = (all(seen.get(key, v) == v for key, v in own.items()) for seen in known)
-            index = next((i for i, same in enumerate(agrees) if same), len(known))
-            if index == len(known):
-                known.append({})
-            known[index] |= own
-            if index:
-                names[model] = f"{model}#{index + 1}"
-        renamed.append(_rename(part, names) if names else part)
-    return renamed
-
-
-def _traits(setup: Setup) -> dict[object, str]:
-    """What must agree everywhere, and what must agree on one machine."""
-    assert setup.identity
-    identity = setup.identity
-    return {
-        None: files.digest(identity.id, identity.quantization, setup.request, setup.extra_hash),
-        "code": str(setup.code),
-        ("machine", setup.machine): files.digest(identity, setup.url_hash),
-        **({"weights": str(identity.weights)} if identity.server in ("embedded", "ollama") else {}),
-    }
-
-
-def _rename(part: Results, names: dict[str, str]) -> Results:
-    def under_new_names(records: list[Any]) -> list[Any]:
-        return [replace(record, model=names.get(record.model, record.model)) for record in records]
-
-    return Results(
-        manifest=replace(part.manifest, setups=under_new_names(part.manifest.setups)),
-        rows=under_new_names(part.rows),
-        warmups=under_new_names(part.warmups),
+def _task(name: str, tasks: Sequence[TaskInfo]) -> TaskInfo:
+    """As the part that knows the most, and then has the largest sample, describes it."""
+    stated = [task for task in tasks if task.question]
+    for fault, values in (
+        ("asks two questions", {task.question_hash for task in tasks} - {None}),
+        ("has two sets of labels", {tuple(task.labels) for task in tasks}),
+        ("has two sets of miss costs", {tuple(task.costs or ()) for task in tasks}),
+        ("is balanced in only some of them", {task.balanced for task in stated}),
+    ):
+        if len(values) > 1:
+            raise DataError(
+                f"These results cannot be merged: task {name} {fault}; "
+                "compare them with `bakeoff gate`, or run every model on the task as it is now."
+            )
+    known = max(
+        reversed(stated or tasks),
+        key=lambda task: (bool(task.question_hash), task.sampled_rows or 0),
     )
+    variants = {variant: question for task in tasks for variant, question in task.variants.items()}
+    return replace(known, variants=variants)
