@@ -14,7 +14,7 @@ def main() -> None:
     arguments = parse()
     from bakeoff import command
 
-    command.run(lambda: dispatch(arguments), 2 if arguments.handler == "results.gate" else None)
+    command.run(lambda: dispatch(arguments), 2 if arguments.handler == "gate.gate" else None)
 
 
 def parse(words: list[str] | None = None) -> argparse.Namespace:
@@ -103,7 +103,7 @@ def _parser() -> argparse.ArgumentParser:
     add("folders", nargs="+", metavar="DIR", help=RUN_HELP)
     add("--out", metavar="DIR")
 
-    add = command("gate", "results.gate", "exit 1 on a real regression, 2 on an error")
+    add = command("gate", "gate.gate", "exit 1 on a real regression, 2 on an error")
     add("old", help=f"{RUN_HELP}, or a baseline file")
     add("new", help="the same")
     add("--old-model", metavar="NAME")
@@ -112,11 +112,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--new-variant", metavar="NAME")
     add("--max-slowdown", type=_ratio, metavar="RATIO", help="1.2 allows 20%% more time")
 
-    add = command("baseline", "results.baseline", "write a small file for `gate`, with no text")
+    add = command("baseline", "gate.baseline", "write a small file for `gate`, with no text")
     add("run", nargs="?", default="latest", help=RUN_HELP)
     add("--out", default="baseline.json", metavar="FILE")
 
-    command("runs", "results.list_runs", "list the kept runs")
+    command("runs", "runs.list_runs", "list the kept runs")
 
     add = command("errors", "mistakes.errors", "write the rows got wrong to a CSV file")
     add("run", nargs="?", default="latest", help=RUN_HELP)

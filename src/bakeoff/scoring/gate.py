@@ -1,36 +1,54 @@
-"""Has a candidate really got worse? A false alarm comes in at most 5% of comparisons."""
+"""Has a candidate really got worse, or better? Each false alarm comes in at most 5% of gates."""
 
 import math
-import operator
-from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
-from bakeoff.errors import DataError, unknown
-from bakeoff.records import Candidate, Results, Row
+from bakeoff.errors import DataError
+from bakeoff.files import sha256
+from bakeoff.records import Candidate, Manifest, Results, Row
 from bakeoff.scoring import stats
+from bakeoff.scoring.betting import Bets
+from bakeoff.scoring.matching import Chosen, Pairs, match
 from bakeoff.scoring.pairing import Sources, disturbed, group
-from bakeoff.scoring.stats import ALPHA
+from bakeoff.scoring.rounds import Examples, Rounds
+from bakeoff.scoring.scope import task_info
+from bakeoff.scoring.stats import ALPHA, Floats
 
-Pairs = list[tuple[Row, Row]]
+MIXING = 3  # about what betting several fractions at once costs in evidence
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """In accuracy, on paired rows. Both p-values are corrected for the number of tests."""
+
+    rows: int  # distinct source texts
+    old_accuracy: float
+    new_accuracy: float
+    weighted: bool = False  # each row counts at the cost of missing its label
+    p_value: float  # of a drop
+    gain_p_value: float
+    smallest_drop: float | None  # that would be caught four times in five
+
+
+@dataclass(frozen=True, kw_only=True)
 class Finding:
     old: Candidate
     new: Candidate
-    rows: int
-    old_accuracy: float
-    new_accuracy: float
-    p_value: float  # corrected for the number of tests
-    smallest_drop: float | None  # that would be caught four times in five
+    task: str | None  # None: all of them
+    change: Change
     slowdown: float | None = None  # the median ratio of new time to old
     slowdown_p_value: float | None = None
 
     @property
     def worse(self) -> bool:
-        return self.p_value <= ALPHA
+        return self.change.p_value <= ALPHA
+
+    @property
+    def better(self) -> bool:
+        return self.change.gain_p_value <= ALPHA
 
     @property
     def slower(self) -> bool:
@@ -38,99 +56,126 @@ class Finding:
 
 
 def compare(
-    old: Results,
-    new: Results,
-    *,
-    old_model: str | None = None,
-    new_model: str | None = None,
-    max_slowdown: float | None = None,
+    old: Results, new: Results, chosen: Chosen | None = None, max_slowdown: float | None = None
 ) -> list[Finding]:
-    for name, results in (("old", old), ("new", new)):
-        if results.manifest.partial or results.manifest.limit:
-            raise DataError(f"The {name} results are partial or a pilot; gate needs whole runs.")
-    before, after = (
-        _candidates(old, old_model or new_model),
-        _candidates(new, new_model or old_model),
-    )
-    if old_model or new_model or len(before) == len(after) == 1:
-        same_readout = [(a, b) for a in before for b in after if a.readout == b.readout]
-        matched = same_readout or [(a, b) for a in before for b in after]
-    else:
-        matched = [(candidate, candidate) for candidate in before if candidate in after]
-    paired = {(a, b): _pairs(before[a], after[b]) for a, b in matched}
-    if not paired or not all(paired.values()):
-        raise DataError(
-            "There is nothing to pair: a candidate needs the same inputs in both folders (same "
-            "tasks, seed and lengths). To hold one model against another, give --old-model and "
-            "--new-model."
+    """The exact test needs a number of rows that was fixed beforehand, and rows of equal weight.
+
+    A race or costs take the verdict's test. Its rounds end with the shortest task, so each task
+    is also tested alone.
+    """
+    raced = any(results.manifest.config.get("race") for results in (old, new))
+    planned: list[tuple[Candidate, Candidate, str | None, Pairs, bool]] = []
+    matched = match(old.rows, new.rows, chosen or Chosen())
+    for (before, after), pairs in matched.items():
+        tasks = group(pairs, lambda pair: pair[1].task)
+        by_betting = raced or any(task_info(new.manifest, task).costs for task in tasks)
+        planned.append((before, after, None, pairs, by_betting))
+        if by_betting and len(tasks) > 1:
+            planned += [(before, after, task, own, True) for task, own in tasks.items()]
+    tests = len(planned) + (len(matched) if max_slowdown else 0)
+    findings = []
+    for before, after, task, pairs, by_betting in planned:
+        change = _by_betting(pairs, new.manifest, tests) if by_betting else _exact(pairs, tests)
+        slowdown = p = None
+        if max_slowdown and not task:
+            slowdown, p = _slowdown(pairs, max_slowdown, raced, tests)
+        findings.append(
+            Finding(
+                old=before,
+                new=after,
+                task=task,
+                change=change,
+                slowdown=slowdown,
+                slowdown_p_value=p,
+            )
         )
-    tests = len(paired) * (2 if max_slowdown else 1)
-    return [_finding(a, b, pairs, tests, max_slowdown) for (a, b), pairs in paired.items()]
+    return findings
 
 
-def _candidates(results: Results, model: str | None) -> dict[Candidate, list[Row]]:
-    models = sorted({row.model for row in results.rows})
-    if model and model not in models:
-        raise unknown("model", model, models)
-    return group((r for r in results.rows if model in (None, r.model)), lambda row: row.candidate)
+def _was_right(old: Row, new: Row) -> bool:
+    """Both are judged by the new gold labels, so that correcting a label is no regression."""
+    return old.ok and old.labels[old.prediction or 0] == new.labels[new.gold]
 
 
-def _pairs(old: Sequence[Row], new: Sequence[Row]) -> Pairs:
-    """Rows of the same input. Where a run has several, those under like conditions are matched."""
-
-    def input_of(row: Row) -> tuple[object, ...]:
-        return row.task, row.example_id, row.background_words, row.target_position, row.state_hash
-
-    def conditions(row: Row) -> tuple[object, ...]:
-        return row.cache_policy, row.concurrency, row.machine, row.trial, row.seed
-
-    earlier = group(old, input_of)
-    return [
-        (
-            max(
-                found, key=lambda other: list(map(operator.eq, conditions(other), conditions(row)))
-            ),
-            row,
-        )
-        for row in new
-        if (found := earlier.get(input_of(row)))
-    ]
-
-
-def _finding(
-    old: Candidate, new: Candidate, pairs: Pairs, tests: int, max_slowdown: float | None
-) -> Finding:
+def _exact(pairs: Pairs, tests: int) -> Change:
     sources = Sources([after for _, after in pairs])
-    # Both are judged by the new gold labels, so that correcting a label is no regression.
-    was_right = [a.ok and a.labels[a.prediction or 0] == b.labels[b.gold] for a, b in pairs]
+    was_right = [_was_right(before, after) for before, after in pairs]
     is_right = [after.correct for _, after in pairs]
     drops = sources.count(was_right) - sources.count(is_right)
-    per_row = drops * len(drops) / len(pairs)
-    churn = 2 * float(min((per_row[drops > 0] ** 2).sum(), (per_row[drops < 0] ** 2).sum()))
-    slowdown = slowdown_p = None
-    if max_slowdown:
-        _check_times_compare(pairs)
-        ratios = sources.average(
-            [math.log((b.elapsed_ms + 1e-6) / (a.elapsed_ms + 1e-6)) for a, b in pairs]
-        )
-        slowdown = math.exp(np.median(ratios))
-        slowdown_p = min(1.0, tests * stats.sign_flip_p(np.sign(ratios - math.log(max_slowdown))))
-    return Finding(
-        old=old,
-        new=new,
+    churn = _churn(drops * len(drops) / len(pairs))
+    return Change(
         rows=len(drops),
         old_accuracy=float(np.mean(was_right)),
         new_accuracy=float(np.mean(is_right)),
         p_value=min(1.0, tests * stats.sign_flip_p(drops)),
+        gain_p_value=min(1.0, tests * stats.sign_flip_p(-drops)),
         smallest_drop=stats.smallest_gap(len(drops), churn, ALPHA / tests),
-        slowdown=slowdown,
-        slowdown_p_value=slowdown_p,
     )
 
 
-def _check_times_compare(pairs: Pairs) -> None:
+def _by_betting(pairs: Pairs, manifest: Manifest, tests: int) -> Change:
+    samples, was_right, is_right = [], [], []
+    for task, own in group(_in_order(pairs), lambda pair: pair[1].task).items():
+        examples = group(own, lambda pair: pair[1].example_id).values()
+        first = [example[0][1] for example in examples]
+        info = task_info(manifest, task)
+        samples.append(
+            Examples(
+                sources=[row.source for row in first],
+                gold=np.array([row.gold for row in first]),
+                costs=np.array(info.costs or [1.0] * len(first[0].labels)),
+                balanced=info.balanced,
+            )
+        )
+        was_right.append(np.array([sum(_was_right(*p) for p in e) / len(e) for e in examples]))
+        is_right.append(np.array([sum(p[1].correct for p in e) / len(e) for e in examples]))
+    rounds = Rounds(samples)
+    drop = rounds.lead(was_right, is_right)
+    # The level at which a test of fixed size would be as hard to pass.
+    level = NormalDist().cdf(-math.sqrt(2 * math.log(MIXING * tests / ALPHA)))
+    return Change(
+        rows=len({after.source for _, after in pairs}),
+        old_accuracy=rounds.mean(was_right),
+        new_accuracy=rounds.mean(is_right),
+        weighted=any(task_info(manifest, task).costs for task in {row.task for _, row in pairs}),
+        p_value=_p_value(drop, tests),
+        gain_p_value=_p_value(drop.mirrored(), tests),
+        smallest_drop=stats.smallest_gap(int(drop.weights.sum()), _churn(drop.gains), level),
+    )
+
+
+def _in_order(pairs: Pairs) -> Pairs:
+    """That of the sample, in which a race asked. No order here depends on who was right."""
+
+    def place(pair: tuple[Row, Row]) -> tuple[int, str]:
+        rank = next((row.rank for row in reversed(pair) if row.rank is not None), None)
+        return (0, sha256(pair[1].example_id)) if rank is None else (rank, "")
+
+    return sorted(pairs, key=place)
+
+
+def _p_value(bets: Bets, tests: int) -> float:
+    return tests / max(tests, bets.evidence(0))
+
+
+def _churn(drops: Floats) -> float:
+    """How many rows' worth changed either way without adding to the gap."""
+    return 2 * float(min((drops[drops > 0] ** 2).sum(), (drops[drops < 0] ** 2).sum()))
+
+
+def _slowdown(pairs: Pairs, bound: float, raced: bool, tests: int) -> tuple[float, float]:
+    """The median ratio of the times, and the p-value of its being above `bound`."""
     for name in ("machine", "cache_policy", "concurrency"):
         if any(getattr(before, name) != getattr(after, name) for before, after in pairs):
             raise DataError(f"The times cannot be compared: the two runs differ in {name}.")
     if any(disturbed(side) for side in zip(*pairs, strict=True)):
         raise DataError("The times cannot be compared: one run was timed under other load.")
+    pairs = _in_order(pairs) if raced else pairs
+    ratios = Sources([after for _, after in pairs]).average(
+        [math.log((b.elapsed_ms + 1e-6) / (a.elapsed_ms + 1e-6)) for a, b in pairs]
+    )
+    signs = np.sign(ratios - math.log(bound))
+    if raced:
+        bets = Bets(signs, np.ones(len(signs)), np.arange(len(signs)), -1, float(signs.mean()))
+        return math.exp(np.median(ratios)), _p_value(bets, tests)
+    return math.exp(np.median(ratios)), min(1.0, tests * stats.sign_flip_p(signs))
