@@ -35,7 +35,7 @@ def test_lengths_alternate_and_every_reference_is_new(project, server):
     rows = project.infer(**settings)
     assert [row["background_words"] for row in rows[:6]] == [0, 20, 20, 0, 0, 20]
     project.infer(trial=2, **settings)
-    assert len({text_of(request)[:8] for request in server.requests}) == len(server.requests)
+    assert len({text_of(request)[:8] for request in server.measured}) == len(server.measured) == 48
 
 
 def test_shared_prefix_sends_no_reference_and_policies_are_never_pooled(project, server):
@@ -200,8 +200,9 @@ def test_retiming_asks_only_what_was_disturbed_and_dvc_notices(project, server, 
 
     monkeypatch.setattr(conditions.Monitor, "read", load)
     project.infer()
-    assert "python -m stages.infer model=alpha" in project.out and "model=beta" not in project.out
-    assert "Timed on battery power: alpha" in project.read("report.md")
+    report = project.read("report.md")
+    assert "python -m stages.infer model=alpha" in report and "model=beta" not in report
+    assert "Timed on battery power: alpha" in report
     edition = journal.edition("alpha")
     project.infer(retime=True)
     assert "12 answers new, 12 reused" in project.out and journal.edition("alpha") != edition

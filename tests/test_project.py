@@ -61,7 +61,7 @@ def test_a_bad_setting_is_not_saved(starter, setting):
 def test_a_reader_that_leaves_early_does_not_stop_the_work(starter, server):
     with starter.start(f"bakeoff add-model mine --url {server.url} --id alpha") as process:
         process.stdout.close()
-    assert plan.from_file().params.models == ["mine"]
+    assert plan.from_file().params.models == ["tfidf", "minilm", "mine"]
 
 
 def test_a_pilot_saves_nothing_and_proves_nothing(project):
@@ -71,23 +71,20 @@ def test_a_pilot_saves_nothing_and_proves_nothing(project):
 
 
 def test_own_data_and_models_replace_the_starters(starter, server):
+    starter.plain = False
     starter.add_colours(600, name="no")
     assert "replaces the starter's" in starter.err and "blue 200" in starter.err
-    assert "600 rows can settle a gap of about 6 points" in starter.err
     starter.add_model("alpha", server)
     assert "replaces the starter's" in starter.err
     starter.add_model("beta", server)
     p = plan.from_file().params
-    assert (p.tasks, p.models, p.speed_models) == (["no"], ["alpha", "beta"], [])
-    assert (p.background_words, p.cache_policies, p.samples_per_task) == (
-        [0],
-        ["shared-prefix"],
-        600,
-    )
+    assert (p.tasks, p.models, p.speed_models) == (["no"], ["tfidf", "minilm", "alpha", "beta"], [])
+    assert (p.background_words, p.cache_policies) == ([0], ["shared-prefix"])
+    assert (p.learn, p.race, p.samples_per_task) == (True, True, 2000)
 
 
 def test_five_commands_lead_from_a_table_to_decisions(starter, server, tmp_path):
-    starter.add_colours(90)
+    starter.add_colours(450)
     (folder := tmp_path / "empty").mkdir()
     (folder / "mine.csv").write_bytes(Path("colours.csv").read_bytes())
 
@@ -100,7 +97,7 @@ def test_five_commands_lead_from_a_table_to_decisions(starter, server, tmp_path)
     bakeoff("export --model mine")
     measured, server.requests = server.measured, []
     answers = [json.loads(line) for line in bakeoff("decide winner.json mine.csv").splitlines()]
-    assert [answer["choice"] for answer in answers] == ["blue", "green", "red"] * 30
+    assert [answer["choice"] for answer in answers] == ["blue", "green", "red"] * 150
     assert measured and all(request in server.measured for request in measured)
     assert answers[0]["probabilities"]["blue"] > 0.9
     assert answers[0]["raw_probabilities"]["blue"] == pytest.approx(0.9)
@@ -142,7 +139,7 @@ def test_show_prints_the_request_that_was_sent_and_can_send_it(project, server):
     sent, server.requests = server.measured[0], []
     assert json.loads(project.cli("show", row["example_id"])) == sent and not server.requests
     assert '"top_logprobs": [{' in project.cli("show", row["example_id"], "--send")
-    assert server.requests == [sent]
+    assert server.measured == [sent], server.requests
 
 
 def test_a_hub_file_is_pinned_by_commit_and_checksum(starter, server, monkeypatch):
