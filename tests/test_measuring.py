@@ -199,6 +199,7 @@ def test_retiming_asks_only_what_was_disturbed_and_dvc_notices(project, server, 
         return conditions.Conditions(other_load=float(busy), busy=busy, on_battery=busy)
 
     monkeypatch.setattr(conditions.Monitor, "read", load)
+    server.script = lambda request, _: time.sleep(0.05 if request["model"] == "alpha" else 0.015)
     project.infer()
     report = project.read("report.md")
     assert "python -m stages.infer model=alpha" in report and "model=beta" not in report

@@ -75,7 +75,7 @@ def test_own_data_and_models_replace_the_starters(starter, server):
     starter.add_colours(600, name="no")
     assert "replaces the starter's" in starter.err and "blue 200" in starter.err
     starter.add_model("alpha", server)
-    assert "replaces the starter's" in starter.err
+    assert "replaces smollm2_135m" in starter.err
     starter.add_model("beta", server)
     p = plan.from_file().params
     assert (p.tasks, p.models, p.speed_models) == (["no"], ["tfidf", "minilm", "alpha", "beta"], [])

@@ -1,3 +1,3 @@
 """Which local model should make my decisions, on my machine?"""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
