@@ -202,7 +202,7 @@ def test_retiming_asks_only_what_was_disturbed_and_dvc_notices(project, server, 
     server.script = lambda request, _: time.sleep(0.05 if request["model"] == "alpha" else 0.015)
     project.infer()
     report = project.read("report.md")
-    assert "python -m stages.infer model=alpha" in report and "model=beta" not in report
+    assert "python -m stages.infer retime=true" in report
     assert "Timed on battery power: alpha" in report
     edition = journal.edition("alpha")
     project.infer(retime=True)

@@ -48,7 +48,7 @@ def edition(model: str) -> str:
     with path.open("rb") as file:
         header = _read_header(path, file.readline())
     revision = path.with_suffix(".revision")
-    return header.id + (revision.read_text() if revision.is_file() else "")
+    return header.id + (revision.read_text(errors="replace") if revision.is_file() else "")
 
 
 def revise(model: str) -> None:

@@ -188,7 +188,6 @@ class Recorder:
     @contextmanager
     def _confirming(self, spec: Source) -> Iterator[list[str]]:
         unconfirmed: list[str] = []
-        self._confirm(spec, unconfirmed, may_be_gone=False)
         try:
             yield unconfirmed
         finally:
@@ -197,6 +196,8 @@ class Recorder:
     def _confirm(self, spec: Source, unconfirmed: list[str], *, may_be_gone: bool) -> None:
         """Answers since the last look are withdrawn if other weights may have given them."""
         same = self.model.embedded or identity.unchanged(self.model, spec.identity)
+        if spec.identity.replies:  # it was asked other questions, so its prefix must be read again
+            self.bench.last_turn = None
         if isinstance(same, identity.Absent):
             if not may_be_gone:
                 raise ServerFault(f"{same.reason}.")
