@@ -253,6 +253,14 @@ def test_calibration_undoes_a_bias_or_a_mix_up(labels, fault):
     assert confidence == pytest.approx(after, abs=0.06)
 
 
+def test_calibration_learns_from_the_mass_on_labels():
+    gold = [n % 2 for n in range(40)]
+    masses = [None, *(0.1 if label else 0.9 for label in gold[1:])]
+    fitted = calibration.fit([[0.5, 0.5]] * 40, gold, [n % FOLDS for n in range(40)], masses)
+    assert fitted.apply([0.5, 0.5], 0.9)[0] > 0.8 and fitted.apply([0.5, 0.5], 0.1)[1] > 0.8
+    assert fitted.apply([0.5, 0.5]) == fitted.apply([0.5, 0.5], 0.1)
+
+
 def test_an_honest_model_is_left_alone():
     _, gold, honest = chat_model(77, 256, skill=2)
     raw, gold, folds = softmax(honest).tolist(), gold.tolist(), [n % FOLDS for n in range(256)]
