@@ -1,13 +1,15 @@
-"""Results folders: rescoring, merging, gating, and the stored format."""
+"""Results folders: rescoring, damage, and the stored format."""
 
+import copy
+import functools
 import json
+import operator
 import re
 import shutil
 from pathlib import Path
 
 import pytest
 from helpers import jsonl, synthetic
-from msgspec.structs import replace
 
 from bakeoff.errors import DataError
 from bakeoff.measure import journal
@@ -26,33 +28,6 @@ def test_rescoring_needs_no_server_and_changes_no_figure(project, server):
     assert project.read("summary.json") == before
 
 
-def test_merging_counts_a_shared_row_once_and_keeps_other_weights_apart(project, server):
-    project.infer(samples_per_task=6)
-    project.infer()
-    project.cli("report", "previous", "latest", "--out", "both")
-    assert len(jsonl("both/results.jsonl")) == 12
-    server.digest = "d2"
-    project.infer()
-    project.cli("report", "both", "latest")
-    cells = project.read("summary.json")["cells"]
-    assert [(cell["model"], cell["total"]) for cell in cells] == [("alpha", 12), ("alpha#2", 12)]
-
-
-def test_a_sweep_over_two_addresses_pools_nothing(project, server, serve):
-    project.run(f"stages.infer -m model=alpha model.url={server.url},{serve('ollama').url}")
-    assert [row["model"] for row in project.rows()] == ["alpha"] * 12 + ["alpha#2"] * 12
-
-
-def test_a_merge_neither_mixes_gold_labels_nor_overwrites_results(starter):
-    results = synthetic([0.9], 10)
-    folder.write(Path("a"), results)
-    folder.write(Path("b"), replace(results, rows=[replace(row, gold=0) for row in results.rows]))
-    with pytest.raises(DataError, match="disagree on the gold label"):
-        starter.cli("report", "a", "b")
-    with pytest.raises(DataError, match="holds other results"):
-        starter.cli("report", "a", "--out", "b")
-
-
 @pytest.mark.parametrize(
     ("old", "new"), [("{", "{{"), ('"gold":1', '"gold":7'), ("t:1", "t:0"), ("[0.", "[9.")]
 )
@@ -67,21 +42,51 @@ def test_a_damaged_row_is_refused_with_its_number(starter, old, new):
 
 def test_missing_rows_make_a_folder_partial(project):
     project.infer()
+    assert "complete" in project.cli("runs")
     path = project.latest() / "results.jsonl"
     path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:-1]))
+    assert "partial" in project.cli("runs") and "proven" not in project.out
     assert "PARTIAL RUN: 11 of 12" in project.cli("report", "latest")
 
 
-def test_gate_exit_codes_and_the_list_of_runs(project, server):
-    project.add_colours(60)
-    project.infer()
-    server.error_rate = {"alpha": 0.4}
-    project.infer(trial=2)
-    assert "REGRESSION" in project.run("bakeoff gate previous latest", code=1)
-    assert "smallest drop" in project.run("bakeoff gate latest previous")
-    assert "not a results folder" in project.run("bakeoff gate latest nowhere", code=2)
-    _, first, second = project.cli("runs").splitlines()
-    assert "previous" in first and project.latest().name in second and "latest" in second
+def places(value, path=()):
+    """Of every value in a JSON document, looking at the first item of each list."""
+    yield path
+    inner = dict(enumerate(value[:1])) if isinstance(value, list) else value
+    for key in inner if isinstance(inner, dict) else ():
+        yield from places(inner[key], (*path, key))
+
+
+def test_no_damage_to_a_folder_ends_in_a_traceback(starter):
+    run = Path("runs/1")
+    shutil.copytree(max((FORMAT_1 / "project" / "runs").iterdir()), whole := Path("whole"))
+    manifest = json.loads((whole / "manifest.json").read_text("utf-8"))
+    damages = [(path.name, text) for path in whole.glob("*.json*") for text in ("", "{}", "[1")]
+    for *parents, last in filter(None, places(manifest)):
+        if len(parents) < 2 or "results_summary" in parents:
+            damaged = copy.deepcopy(manifest)
+            functools.reduce(operator.getitem, parents, damaged)[last] = [None]
+            damages.append(("manifest.json", json.dumps(damaged)))
+    refused = 0
+    shutil.copytree(whole, run)
+    for name, text in damages:
+        (run / name).write_text(text, "utf-8")
+        assert "latest" in starter.cli("runs")
+        try:
+            starter.cli("report", "latest", whole, "--out", "both")
+            shutil.rmtree("both")
+        except DataError:
+            refused += 1
+        shutil.copy(whole / name, run)
+    assert 20 < refused < len(damages)
+
+
+def test_keys_of_a_later_release_are_passed_over(starter):
+    folder.write(Path("a"), results := synthetic([0.9], 3))
+    for name in ("manifest.json", "results.jsonl"):
+        text = Path("a", name).read_text("utf-8")
+        Path("a", name).write_text(re.sub('"(type|ok|ms|limit)":', r'"later":1,\g<0>', text))
+    assert folder.read(Path("a")) == results
 
 
 def test_a_folder_of_format_1_opens_whole(starter):
