@@ -74,8 +74,16 @@ def test_only_the_unbroken_start_of_whole_examples_is_tested():
     assert [s.rows for s in overall(gap).standings] == [30, 30]
     half = keep(whole, lambda r: (r.model, r.rank, r.background_words) != ("m1", 40, 48))
     assert [s.rows for s in overall(half).standings] == [100, 40]
-    short_only = overall(keep(whole, lambda row: row.background_words == 0))
+    short_only = overall(about(keep(whole, lambda row: row.background_words == 0), partial=True))
     assert (short_only.status, short_only.standings) == ("undecided", [])
+
+
+def test_finished_runs_are_compared_at_the_lengths_that_they_share():
+    whole = sample([0.9, 0.5], 100, lengths=(0, 48))
+    verdict = overall(keep(whole, lambda row: row.model == "m0" or row.background_words == 0))
+    assert (verdict.status, verdict.background_words) == ("proven", [0])
+    apart = keep(whole, lambda row: (row.model == "m0") == (row.background_words == 0))
+    assert overall(apart).reason == "unpaired"
 
 
 def test_the_order_in_which_rows_were_stored_changes_nothing():

@@ -44,7 +44,9 @@ class Bets:
             return 0.0
         with np.errstate(over="ignore", under="ignore"):
             factors = 1 + np.outer(FRACTIONS, self.returns(bound))
-            wealth = np.cumprod(factors ** (1 / self.series), axis=1)
+            if self.series > 1:
+                factors **= 1 / self.series
+            wealth = np.cumprod(factors, axis=1)
             return self.credit * float(wealth.mean(axis=0)[self.looks].max())
 
     def lower(self, evidence: float) -> float:

@@ -20,7 +20,7 @@ def verdicts(results: Results) -> list[Verdict]:
 
 def scopes(results: Results, *, racing: bool = False) -> Iterator[Scope]:
     manifest = results.manifest
-    unfinished = racing or manifest.partial or bool(manifest.config.get("race"))
+    unfinished = racing or manifest.partial
     for key, rows, setups in _comparable(results):
         by_task = group(rows, lambda row: row.task)
         fields = _fields(manifest, by_task, setups, unfinished)

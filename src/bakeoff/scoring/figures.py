@@ -15,9 +15,10 @@ def figures(rows: Sequence[Row]) -> dict[str, Any]:
     valid = sum(row.ok for row in rows)
     times = np.array([row.elapsed_ms for row in rows])
     quantiles = np.quantile(times, [0.05, 0.25, 0.5, 0.75, 0.95]).tolist()
-    attempts = [attempt for row in rows for attempt in row.attempts]
-    retries = [sum(a.kind == "corrective" for a in row.attempts) for row in rows]
-    retried = total - retries.count(0)
+    numbered = [(number, attempt) for number, row in enumerate(rows) for attempt in row.attempts]
+    attempts = [attempt for _, attempt in numbered]
+    retries = [number for number, attempt in numbered if attempt.kind == "corrective"]
+    retried = len(set(retries))
     cacheable = [a for a in attempts if a.cached_tokens is not None and a.input_tokens]
     cached = sum(a.cached_tokens or 0 for a in cacheable)
     wall_ms, joules = mean(row.wall_ms for row in rows), mean(row.joules for row in rows)
@@ -37,15 +38,15 @@ def figures(rows: Sequence[Row]) -> dict[str, Any]:
         "decisions_per_second": 1000 / wall_ms if wall_ms else None,
         "retried": retried,
         "retry_rate": retried / total,
-        "additional_attempts": sum(retries),
+        "additional_attempts": len(retries),
         "server_faults": sum(a.kind == "server_fault" for a in attempts),
-        "input_tokens": mean(_sum([a.input_tokens for a in row.attempts]) for row in rows),
-        "output_tokens": mean(_sum([a.output_tokens for a in row.attempts]) for row in rows),
+        "input_tokens": _per_row((number, a.input_tokens) for number, a in numbered),
+        "output_tokens": _per_row((number, a.output_tokens) for number, a in numbered),
         "cached_fraction": cached / sum(a.input_tokens or 0 for a in cacheable)
         if cacheable
         else None,
-        "reasoning_rows": sum(any(a.reasoning_characters for a in row.attempts) for row in rows),
-        "warning_rows": sum(any(a.warning for a in row.attempts) for row in rows),
+        "reasoning_rows": len({number for number, a in numbered if a.reasoning_characters}),
+        "warning_rows": len({number for number, a in numbered if a.warning}),
         "label_mass": mean(row.label_mass for row in rows),
         "rows_with_unseen_labels": sum(bool(row.unseen_labels) for row in rows),
         "joules_per_decision": joules or None,
@@ -58,8 +59,10 @@ def figures(rows: Sequence[Row]) -> dict[str, Any]:
     }
 
 
-def _sum(values: list[int | None]) -> int | None:
-    return None if values.count(None) == len(values) else sum(filter(None, values))
+def _per_row(counts: Iterable[tuple[int, int | None]]) -> float | None:
+    """The mean total of the rows, given by number, that have any count."""
+    known = [(number, count) for number, count in counts if count is not None]
+    return sum(count for _, count in known) / len(dict(known)) if known else None
 
 
 def mean(values: Iterable[float | None]) -> float | None:

@@ -1,5 +1,6 @@
 """Put one task's rows in the order of its sample, and keep each entrant's unbroken start."""
 
+import functools
 import itertools
 import math
 from collections import Counter
@@ -64,7 +65,7 @@ def raw_correct(row: Row) -> bool:
 
 
 def _whole_examples(rows: Sequence[Row], lengths: Collection[int]) -> dict[str, list[Row]]:
-    wanted = (row for row in rows if not lengths or row.background_words in lengths)
+    wanted = [row for row in rows if row.background_words in lengths] if lengths else rows
     found = group(wanted, lambda row: row.example_id)
     if len(lengths) < 2:
         return found
@@ -73,6 +74,11 @@ def _whole_examples(rows: Sequence[Row], lengths: Collection[int]) -> dict[str, 
         for name, own in found.items()
         if len({row.background_words for row in own}) == len(lengths)
     }
+
+
+@functools.lru_cache(maxsize=2**16)
+def _draw(seed: int | None, example_id: str) -> str:
+    return sha256(f"{seed}:sample:{example_id}")
 
 
 def _in_order(entrants: list[dict[str, list[Row]]]) -> list[Row]:
@@ -92,6 +98,6 @@ def _in_order(entrants: list[dict[str, list[Row]]]) -> list[Row]:
 
     def place(row: Row) -> tuple[float, int, str]:
         name = row.example_id
-        return rank_of.get(name, math.inf), -holders[name], sha256(f"{row.seed}:sample:{name}")
+        return rank_of.get(name, math.inf), -holders[name], _draw(row.seed, name)
 
     return sorted(first.values(), key=place)

@@ -46,11 +46,6 @@ def sign_flip_p(differences: ArrayLike) -> float:
     return min(1.0, float(chances[values[values > 0].sum() :].sum()))
 
 
-def two_sided_p(differences: ArrayLike) -> float:
-    values = np.asarray(differences, dtype=np.int64)
-    return min(1.0, 2 * sign_flip_p(values if values.sum() > 0 else -values))
-
-
 def smallest_gap(rows: int, churn: float, level: float) -> float | None:
     """The gap in accuracy that a paired test finds with 80% power; None if none would be found.
 

@@ -32,10 +32,9 @@ class Timing:
             return [row.elapsed_ms for row in own]
 
         def least(own: Sequence[Row]) -> list[float]:
-            return [
-                row.elapsed_ms / (MOST_SLOWDOWN if upset and (row.busy or row.on_battery) else 1)
-                for row in own
-            ]
+            if not upset:
+                return times(own)
+            return [r.elapsed_ms / (MOST_SLOWDOWN if r.busy or r.on_battery else 1) for r in own]
 
         parts = group(rows, lambda row: (row.background_words, row.machine)).values()
         variance = sum(len(part) * np.var(times(part)) for part in parts)

@@ -58,8 +58,9 @@ def decide(scope: Scope) -> Verdict:
 def _why_waiting(scope: Scope) -> Any:
     """Either rows are missing, or they are all there and of different inputs."""
     answered = all(c in task.has_rows for task in scope.tasks.values() for c in scope.field)
-    running = scope.manifest.partial or scope.manifest.config.get("race")
-    return "unpaired" if not scope.field or (answered and not running) else "incomplete"
+    return (
+        "unpaired" if not scope.field or (answered and not scope.manifest.partial) else "incomplete"
+    )
 
 
 def _outcome(scope: Scope, available: int | None) -> tuple[int | None, dict[str, Any]]:
