@@ -16,6 +16,7 @@ SMALL_MODELS, STRONGER_MODEL = {"smollm2_135m", "smollm2_360m"}, "smollm2_1_7b"
 FEW_ROWS_A_LABEL = 100  # below this, a head still gains quickly from more
 FEW_LABELS = 20  # above this, examples fill the prompt and small chat models trail the heads
 USUAL_SAMPLE = 2000
+PROMISING = 0.6  # an accuracy from which the surest rows may reach the target
 ADD_ROWS = "Add them to the table, then run again"
 
 
@@ -73,17 +74,15 @@ class _Adviser:
             yield self._export()
         if verdict.chosen:
             yield from self._less_background(verdict.chosen)
-        # More rows only sharpen the figures, which is no help where they are plainly too low.
-        if verdict.chosen and (verdict.good_enough != "no" or self.cell.automation.threshold):
             yield from self._more_rows(verdict.chosen)
         yield from self._more_accuracy()
 
     def _export(self) -> Step:
-        command, names = f"bakeoff export --task {self.name}", [self.name]
+        flags = {"task": self.name}
         if self.run.varied:  # the task has several verdicts
-            command += f" --model {self.cell.model}"
-            names.append(self.cell.model)
-        return Step("export it, to decide new rows or serve it", command, tuple(names))
+            flags |= {flag: name for flag, name in self.cell.candidate._asdict().items() if name}
+        command = " ".join(["bakeoff export", *(f"--{f} {name}" for f, name in flags.items())])
+        return Step("export it, to decide new rows or serve it", command, tuple(flags.values()))
 
     def _with_models(self, advice: str, added: list[str], settings: str = "") -> Step:
         models = list(dict.fromkeys([*self.models, *added]))
@@ -151,8 +150,15 @@ class _Adviser:
 
     def _more_rows(self, chosen: Standing) -> Iterator[Step]:
         verdict, most = self.verdict, self.task.judgeable_rows or self.verdict.rows_available or 0
+        # More rows only sharpen the figures, which is no help where they are plainly too low.
+        futile = self.cell.automation.status == "not_certified" or chosen.accuracy < PROMISING
+        if chosen.good_enough == "no" and futile:
+            return
         asked = max(self.task.sampled_rows or 0, chosen.rows)
-        wanted = min(verdict.rows_per_task_needed or USUAL_SAMPLE, most)
+        wanted = verdict.rows_per_task_needed or USUAL_SAMPLE
+        if verdict.saving:  # a race asks only what it needs, so a generous limit costs little
+            wanted = max(wanted, USUAL_SAMPLE)
+        wanted = min(wanted, most)
         # A race that stopped short of its limit would stop there again.
         if wanted > asked and (verdict.status == "undecided" or chosen.rows == asked):
             yield Step("judge on more rows", f"bakeoff run samples_per_task={wanted}")

@@ -19,7 +19,7 @@ def render(summary: Summary, manifest: Manifest) -> str:
         parts.append(grid(details.speed(run)))
     # What holds for several verdicts is said once.
     notes = [standings.unequal_rows(verdict) for verdict in run.verdicts if verdict.task]
-    notes += [standings.saving(verdict) for verdict in run.verdicts[:1]]
+    notes += [standings.saving(v) for v in run.verdicts[:1] if len(v.standings) > 1]
     notes += cautions.cautions(run)
     parts.append("\n".join(_wrap(f"- {n}", "", "  ") for n in dict.fromkeys(notes) if n))
     return printable("\n\n".join(filter(None, parts)))

@@ -56,7 +56,9 @@ def _headline(run: Run, verdict: Verdict) -> str:
     if verdict.good_enough == "yes":
         pick = f"use {chosen.candidate}"
     else:
-        pick = f"{chosen.candidate} is {'the best of this field' if rivals else 'the only one run'}"
+        pick = (
+            f"{chosen.candidate} is {'the best of this field' if rivals else 'the only candidate'}"
+        )
     fastest = "the fastest " if rivals and verdict.basis != "quality" else ""
     return (
         f"Proven: {pick}: {_figures(verdict, chosen)}. It is {fastest}shown to be {listed(claims)}."
@@ -150,7 +152,7 @@ def _costliest_label(cell: CellScore, index: int) -> Iterator[str]:
 def _automation(run: Run, cell: CellScore) -> str:
     found, target = cell.automation, goal(cell.automation.target)
     if found.status == "too_few_rows":
-        return f"Certifying even a share of rows at {target} takes {found.rows_needed:,} or more."
+        return f"It takes at least {found.rows_needed:,} rows to show what it can decide alone."
     it = f"At {cell.background_words:,} words it" if len(run.lengths) > 1 else "It"
     if found.threshold is None:
         return f"{it} is not shown to reach {target} even on the rows that it is surest of."
