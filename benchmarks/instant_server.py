@@ -3,7 +3,7 @@
 import json
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-WORDS = ("world", "sports", "business", "science", "yes", "no")
+WORDS = ("world", "yes", "sports", "business", "science", "no")
 TOKENS = [{"token": word, "logprob": -1.0 - n, "bytes": None} for n, word in enumerate(WORDS)]
 CHOICE = {
     "index": 0,
@@ -28,6 +28,7 @@ class Handler(BaseHTTPRequestHandler):
         size = int(self.headers["content-length"])
         model = json.loads(self.rfile.read(size))["model"]
         usage = {"prompt_tokens": size // 4, "completion_tokens": 1, "total_tokens": size // 4 + 1}
+        usage["prompt_tokens_details"] = {"cached_tokens": 0}
         about = {"id": "1", "object": "chat.completion", "created": 1, "model": model}
         self.reply({**about, "choices": [CHOICE], "usage": usage})
 

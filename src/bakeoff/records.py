@@ -225,6 +225,7 @@ class Checks(Record, frozen=True, kw_only=True):
     readout: str
     impossible: str | None = None  # why the model cannot be read this way
     provisional: bool = False  # the server lacked something that it may be given, so ask again
+    caution: str | None = None  # what it had to do without, for the report to say
     top_logprobs: int = 0
     context_window: int | None = None
     quantization: str | None = None

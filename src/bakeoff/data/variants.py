@@ -36,6 +36,8 @@ def wordings(
 ) -> list[Wording]:
     """`counts` are the table's rows by label."""
     own = own_wording(task, params.seed, by_text=params.learn, costs=_costs(task, counts))
+    if training:  # calibration removes the bias of one order, and examples stay in the prefix
+        own = replace(own, shuffle_options=False)
     found = [own]
     for name, variant in task.variants.items():
         described = own.descriptions | variant.options

@@ -92,6 +92,8 @@ def _setups(run: Run) -> Iterator[str]:
                 f"The server of {setup.model} counts no tokens, so a silent cut of long inputs "
                 "could not be ruled out."
             )
+        if setup.checks and setup.checks.caution:
+            yield f"{setup.model}: {setup.checks.caution}."
         if setup.identity and setup.identity.settings.get("force_sampling"):
             yield f"oMLX's force_sampling overrides the temperature asked of {setup.model}."
         if "#" in setup.model:

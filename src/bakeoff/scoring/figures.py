@@ -15,7 +15,8 @@ def figures(rows: Sequence[Row]) -> dict[str, Any]:
     valid = sum(row.ok for row in rows)
     times = np.array([row.elapsed_ms for row in rows])
     quantiles = np.quantile(times, [0.05, 0.25, 0.5, 0.75, 0.95]).tolist()
-    numbered = [(number, attempt) for number, row in enumerate(rows) for attempt in row.attempts]
+    # A decision that was asked again for its time is not counted twice.
+    numbered = [(n, a) for n, row in enumerate(rows) for a in row.attempts if a.kind != "untimed"]
     attempts = [attempt for _, attempt in numbered]
     retries = [number for number, attempt in numbered if attempt.kind == "corrective"]
     retried = len(set(retries))
