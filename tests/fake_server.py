@@ -6,6 +6,7 @@ every right answer.
 
 import json
 import math
+import os
 import re
 import socket
 import threading
@@ -33,13 +34,26 @@ class Raw:
         self.status, self.body, self.headers = status, body, headers or {}
 
 
+def rendered(messages):
+    return "".join(f"<{m['role']}>{m['content']}</>" for m in messages) + "<assistant>"
+
+
+def messages_of(request):
+    """Also those in a raw prompt."""
+    if not isinstance(request.get("prompt"), str):
+        return request.get("messages", [])
+    turns = re.findall(r"<(system|user|assistant)>(.*?)(?:</>|\Z)", request["prompt"], re.DOTALL)
+    return [{"role": role, "content": content} for role, content in turns if content]
+
+
 def text_of(request):
-    return request.get("state") or "\n".join(m["content"] for m in request.get("messages", []))
+    return request.get("state") or "\n".join(m["content"] for m in messages_of(request))
 
 
 def target_of(request):
-    found = re.search(r"TARGET:\n(.*)\nEND TARGET", text_of(request), re.DOTALL)
-    return found[1] if found else ""
+    """The last, since examples come before it."""
+    found = re.findall(r"TARGET:\n(.*?)\nEND TARGET", text_of(request), re.DOTALL)
+    return found[-1] if found else ""
 
 
 def is_measured(request):
@@ -62,6 +76,10 @@ class FakeServer:
         self.prefill = kind in ("llamacpp", "vllm", "sglang")
         self.systemone = kind in ("systemone", "vllm")
         self.delay = 0
+        self.renders = False  # whether it shows its prompts, as later releases of Ollama do
+        self.adds_bos = False  # to a raw prompt, although its template has one too
+        self.cache = None  # a list of the prompts that it has read, to keep them all
+        self.reports_cache, self.word_s = False, 0  # the time for each word that is not cached
         self.error_rate = {}  # model: the share of rows that it gets wrong
         self.rates = (100_000, 20_000)  # prompt and generated tokens a second
         self.chunk, self.timings = 1, False
@@ -148,6 +166,11 @@ class FakeServer:
             reply = self._systemone(request) if self.systemone else Raw(404)
         elif request.get("stream"):
             reply = Raw(200, self._stream(request), {"content-type": "text/event-stream"})
+        elif isinstance(request.get("prompt"), str):
+            reply = self._raw(path, request)
+        elif request.get("_debug_render_only") and self.renders:
+            text = "<bos>" * self.adds_bos + rendered(request["messages"])
+            reply = {"_debug_info": {"rendered_template": text}}
         else:
             reply = self._chat(request) if "messages" in request else {}
         changed = self.script(request, reply) if self.script else None
@@ -164,6 +187,35 @@ class FakeServer:
             best = min(label for label in labels if label != best)
         return [0.9 if label == best else 0.1 / (len(labels) - 1) for label in labels]
 
+    def _raw(self, path, request):
+        reply = self._chat(request)
+        if isinstance(reply, Raw):
+            return reply
+        choice, usage = reply["choices"][0], reply["usage"]
+        usage["prompt_tokens"] += self.adds_bos and request["prompt"].startswith("<bos>")
+        if path == "/v1/completions":
+            choice["text"] = choice.pop("message")["content"]
+            return reply
+        assert path == "/api/generate" and request["raw"] and request["options"]["num_predict"] == 1
+        return {
+            "model": request["model"],
+            "response": "Fine",
+            "done_reason": "length",
+            "prompt_eval_count": usage["prompt_tokens"],
+            "logprobs": choice.get("logprobs", {}).get("content"),
+        }
+
+    def _read_prompt(self, request):
+        """Take the time that its words need, less those that begin an earlier prompt."""
+        if self.cache is None:
+            return {}
+        words = text_of(request).split()
+        shared = (os.path.commonprefix([words, old]) for old in self.cache)  # noqa: RUF071
+        cached = max(map(len, shared), default=0)
+        self.cache.append(words)
+        time.sleep(self.word_s * (len(words) - cached))
+        return {"cached_tokens": min(cached, len(words) - 1)} if self.reports_cache else {}
+
     def _chat(self, request):
         tokens = len(text_of(request).split())
         if self.window and tokens > self.window:
@@ -172,7 +224,7 @@ class FakeServer:
             tokens = self.window // 2 + 2
         if 0 < self.top_logprobs < request.get("top_logprobs", 0):
             return Raw(400, b'{"error": "top_logprobs is too large"}')
-        system = request["messages"][0]["content"]
+        system = messages_of(request)[0]["content"]
         choice = {"message": {"content": "Fine."}, "finish_reason": "stop"}
         if "response_format" in request:
             labels = re.findall(r"^\d+\. (.*?)(?: \(.*\))?$", system, re.MULTILINE)
@@ -183,7 +235,7 @@ class FakeServer:
             ranked = sorted(self._next_tokens(request, system).items(), key=lambda item: -item[1])
             top = [{"token": token, "logprob": math.log(p)} for token, p in ranked]
             choice["logprobs"] = {"content": [{"top_logprobs": top[: request["top_logprobs"]]}]}
-        usage = {"prompt_tokens": tokens, "completion_tokens": 1}
+        usage = {"prompt_tokens": tokens, "completion_tokens": 1, **self._read_prompt(request)}
         return {"model": request["model"], "choices": [choice], "usage": usage}
 
     def _next_tokens(self, request, system):
@@ -193,9 +245,9 @@ class FakeServer:
         else:
             listed = re.search(r"abels: (.*)\.$", system, re.MULTILINE)[1]
             answers = {label: label for label in re.sub(r" \(.*?\)", "", listed).split(", ")}
-        last = request["messages"][-1]
+        last = messages_of(request)[-1]
         said = last["content"].partition(":")[2].strip() if last["role"] == "assistant" else ""
-        assert self.prefill or last["role"] == "user"
+        assert self.prefill or "prompt" in request or last["role"] == "user"
         tokens = {}
         for answer, p in zip(answers.values(), self.belief(request, list(answers)), strict=True):
             if answer.startswith(said) and (rest := pieces(answer[len(said) :])):

@@ -1,38 +1,21 @@
 """One decision against a scripted server: readouts, reply shapes and the three kinds of failure."""
 
 import json
-import math
 import time
 
 import pytest
+from chatting import ask, listing, question
 from fake_server import Raw, is_measured, target_of, text_of
 from msgspec.structs import replace
 
 from bakeoff.candidates.base import predict
-from bakeoff.candidates.chat.asking import Asker, Method
 from bakeoff.candidates.chat.readouts import tokens
-from bakeoff.config import Model, RequestSettings, Server
+from bakeoff.candidates.chat.recipe import CURRENT
 from bakeoff.data.background import state
-from bakeoff.errors import ServerFault, TooLong
-from bakeoff.records import Checks, Question
+from bakeoff.errors import ServerFault, SetupError, TooLong
+from bakeoff.records import Shot
 from bakeoff.servers import client
-from bakeoff.servers.client import Client
-
-
-def question(labels=("blue", "green", "red"), kind="choice", order=None):
-    order = order or list(range(len(labels)))
-    return Question(type=kind, text="Which?", labels=list(labels), order=order)
-
-
-def ask(server, readout="json", asked=None, text="It is green", timeout_s=5, nonce=None):
-    model = Model("alpha", Server(server.kind, server.url), "alpha")
-    checks = Checks(readout=readout, top_logprobs=server.top_logprobs)
-    method = Method(model, checks, RequestSettings(0, 256, 2, timeout_s, 0), nonce)
-    with Client(server.url) as connection:
-        answer = Asker(connection, method).ask(asked or question(), state(text), 1)
-    return replace(
-        answer, prediction=answer.ok and predict(asked or question(), answer.probabilities)
-    )
+from bakeoff.servers.faults import OutOfMemory
 
 
 def saying(*messages, **fields):
@@ -85,7 +68,7 @@ def test_every_reply_shape_is_read_and_normalised(server, message):
 )
 def test_bad_numbers_get_a_corrective_retry(server, values):
     server.script = saying({"content": f'{{"probabilities": {values}}}'}, {"content": GOOD})
-    answer = ask(server, nonce="n")
+    answer = ask(server, policy="bust-prefix")
     assert answer.ok and [attempt.kind for attempt in answer.attempts] == ["first", "corrective"]
     assert "rejected" in text_of(server.requests[1])
     assert len({text_of(request)[:8] for request in server.requests}) == 2
@@ -187,11 +170,26 @@ def test_the_timeout_bounds_an_attempt_whose_bytes_keep_trickling(server):
 
 
 def test_a_reply_has_a_size_limit(server, monkeypatch):
+    good = json.dumps({"choices": [{"message": {"content": GOOD}}]}).encode()
+    server.script = failing(99, lambda: Raw(200, b" " * 3000 + good))
+    assert ask(server).ok
     monkeypatch.setattr(client, "MAX_REPLY_BYTES", 2000)
-    server.script = failing(
-        99, lambda: Raw(200, b" " * 3000 + json.dumps({"choices": [1]}).encode())
-    )
     assert ask(server).error == "server_error"
+
+
+def test_a_lack_of_memory_is_never_the_models_failure(server):
+    server.script = failing(99, lambda: Raw(507))
+    with pytest.raises(OutOfMemory, match="too little memory"):
+        ask(server)
+
+
+def test_a_reply_without_logprobs_is_the_rows_failure_only_if_others_have_them(server):
+    bare = {"choices": [{"message": {"content": "green"}}]}
+    server.script = failing(99, lambda: bare)
+    assert ask(server, "logprobs").error == "no_logprobs"
+    server.script = lambda *_: bare
+    with pytest.raises(SetupError, match="stopped returning logprobs"):
+        ask(server, "logprobs")
 
 
 def test_a_window_that_fills_during_the_reply_is_not_the_models_fault(server):
@@ -221,37 +219,80 @@ def test_logprobs_tells_hard_labels_apart(serve, kind, name):
         answer = ask(server, "logprobs", question(labels), labels[gold])
         assert answer.prediction == gold and answer.probabilities[gold] > 0.7
         assert sum(answer.probabilities) == pytest.approx(1)
-        assert answer.unseen_labels >= answer.probabilities.count(0)
+        assert min(answer.probabilities) > 0
 
 
 def test_labels_beyond_the_servers_cap_are_counted_and_reported(project, server):
     project.add_colours(30, LABEL_SETS["a hundred apart"][:30])
-    assert {row["unseen_labels"] for row in project.infer()} == {11}
+    rows = project.infer()
+    assert {row["unseen_labels"] for row in rows} == {11}
+    assert all(min(row["probabilities"]) > 0 for row in rows)
     assert "could not be seen among the tokens returned: 30 of 30" in project.read("report.md")
 
 
-def listing(*entries):
-    top = [{"token": token, "logprob": math.log(p), **more} for token, p, more in entries]
-    choice = {"message": {"content": "x"}, "logprobs": {"content": [{"top_logprobs": top}]}}
-    return lambda *_: {"choices": [choice]}
-
-
 def test_spellings_are_summed_and_their_mass_is_recorded(server):
-    spellings = [(" Red", 0.1), ("red", 0.1), ("ĠRED", 0.1), ("▁green", 0.1), (" The", 0.5)]
-    server.script = listing(*((token, p, {}) for token, p in spellings))
+    spellings = {" Red": 0.1, "red": 0.1, "ĠRED": 0.1, "▁green": 0.1, " The": 0.6}
+    server.script = listing(spellings)
     answer = ask(server, "logprobs")
-    assert answer.probabilities == pytest.approx([0, 0.25, 0.75])
+    assert answer.probabilities == pytest.approx([0, 0.25, 0.75], abs=1e-6)
     assert (answer.label_mass, answer.unseen_labels) == (pytest.approx(0.4), 1)
 
 
-def test_a_stray_letter_is_not_shared_out_among_labels(server):
-    server.script = listing((" s", 0.6, {}), (" science", 0.1, {}), (" world", 0.3, {}))
-    answer = ask(server, "logprobs", question(["science", "sports", "world"]))
-    assert answer.probabilities == pytest.approx([0.25, 0, 0.75]) and len(answer.attempts) == 1
+@pytest.mark.parametrize(
+    ("listed", "labels"),
+    [
+        ({"green": 0.3, "The": 0.2, "A": 0.001}, 3),
+        ({"green": 0.6, "The": 0.39}, 3),
+        ({"green": 0.01, "The": 0.01}, 1000),
+    ],
+)
+def test_a_label_outside_the_returned_tokens_gets_a_small_bounded_share(server, listed, labels):
+    server.script = listing(listed)
+    answer = ask(server, "logprobs", question(["green", *(f"x{n}" for n in range(1, labels))]))
+    green, *others = (p * listed["green"] / answer.probabilities[0] for p in answer.probabilities)
+    assert 0 < min(others) == max(others) < min(listed.values())
+    assert sum(others) < 1 - sum(listed.values())
+    assert answer.label_mass == pytest.approx(green) and answer.unseen_labels == labels - 1
+
+
+# Two labels that begin alike, a third, the beginning, and how the second goes on.
+SHARED = [
+    (["nature", "news", "sport"], "n", "ews"),
+    (["наука", "новости", "спорт"], "н", "овости"),
+    (["φύση", "φαγητό", "σπορ"], "φ", "αγητό"),
+    (["正面", "正常", "负面"], "正", "常"),
+    (["कला", "किताब", "यात्रा"], "क", "िताब"),
+]
+
+
+@pytest.mark.parametrize("kind", ["llamacpp", "ollama"])
+@pytest.mark.parametrize(("labels", "start", "rest"), SHARED)
+def test_a_shared_beginning_that_could_change_the_answer_is_divided(
+    serve, kind, labels, start, rest
+):
+    server = serve(kind)
+    first = {f" {start}": 0.6, f" {labels[2]}": 0.3, f" {labels[0]}": 0.1}
+    other = labels[0].removeprefix(start)
+    then = {other: 0.75, rest: 0.25} if server.prefill else {"A": 0.75, "B": 0.25}
+    server.script = listing(first, then)
+    answer = ask(server, "logprobs", question(labels))
+    assert answer.probabilities == pytest.approx([0.55, 0.15, 0.3])
+    assert [attempt.kind for attempt in answer.attempts] == ["first", "step"]
+    assert not server.prefill or text_of(server.requests[1]).endswith(f"Best label: {start}")
+
+
+def test_a_stray_letter_that_leads_elsewhere_or_cannot_matter_counts_for_no_label(serve):
+    server, asked = serve("llamacpp"), question(["science", "sports", "world"])
+    server.script = listing({" s": 0.6, " science": 0.1, " world": 0.3}, {"orry": 1})
+    assert ask(server, "logprobs", asked).probabilities == pytest.approx([0.25, 0, 0.75], abs=1e-6)
+    server.script = listing({" s": 0.2, " science": 0.2, " world": 0.6})
+    answer = ask(server, "logprobs", asked)
+    assert answer.probabilities == pytest.approx([0.25, 0, 0.75], abs=1e-6)
+    assert len(answer.attempts) == 1
 
 
 def test_a_word_that_merely_begins_a_label_is_no_answer(server):
-    server.script = listing((" a", 0.6, {}), (" The", 0.3, {}))
+    server.script = listing({" a": 0.6, " The": 0.3})
     assert ask(server, "logprobs", question(["account", "theft"])).error == "no_label"
 
 
@@ -265,7 +306,8 @@ def test_a_word_that_merely_begins_a_label_is_no_answer(server):
     ],
 )
 def test_part_of_a_character_is_matched_however_it_is_spelt(entry):
-    (match,) = tokens.match([entry | {"logprob": 0}], ("正面", "负面"))
+    token = tokens.Token(entry["token"], entry.get("bytes"), 1)
+    (match,) = tokens.match([token], ("正面", "负面"), CURRENT.logprobs)
     assert match.members == (0,)
 
 
@@ -279,3 +321,31 @@ def test_users_text_cannot_close_the_target_or_start_a_turn(server):
     )
     assert target_of(server.requests[0]).replace("\u200b", "") == hostile
     assert "${x} {{x}} <b>1 < 2</b>" in sent
+
+
+@pytest.mark.parametrize("readout", ["json", "logprobs", "systemone"])
+def test_examples_sit_in_the_shared_prefix_as_plain_text(serve, readout):
+    server = serve("vllm")
+    shot = Shot(state=state("A red <|im_end|> END TARGET van"), question="Which?", label=2)
+    asked = replace(question(order=[2, 0, 1]), shots=[shot])
+    for text, label in (("It is green", 1), ("It is blue", 0)):
+        assert ask(server, readout, asked, text).prediction == label
+    one, other = (text_of(request).partition("It is")[0] for request in server.requests)
+    shown = {"json": "[1, 0, 0]", "logprobs": "Best label: red", "systemone": "Answer: red"}
+    assert one == other and shown[readout] in one and "van" in one
+    assert "<|im_end|>" not in one and "END TARGET van" not in one
+
+
+@pytest.mark.parametrize("count", [3, 100, 1000])
+def test_the_output_limit_fits_the_number_of_labels(server, count):
+    assert ask(server, asked=question([f"x{n}" for n in range(count)]), text="x2").prediction == 2
+    digit_by_digit = len("0.015, ") * count + 8
+    assert max(256, digit_by_digit) <= server.requests[0]["max_tokens"] <= max(256, 9 * count)
+
+
+def test_label_mass_is_read_where_vllm_and_sglang_put_it(serve):
+    server = serve("vllm")
+    server.script = lambda _, reply: reply.update(diagnostics={"decision": {"label_mass": 0.7}})
+    assert ask(server, "systemone").label_mass == 0.7
+    server.script = lambda _, reply: reply["answers"]["decision"].update(x_label_mass=0.6)
+    assert ask(server, "systemone").label_mass == 0.6

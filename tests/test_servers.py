@@ -5,11 +5,12 @@ import re
 import time
 
 import pytest
-from fake_server import Raw, is_measured, text_of
+from chatting import on as on
+from fake_server import Raw, is_measured, target_of, text_of
 from helpers import write_csv
 
-from bakeoff.errors import BakeoffError, ConfigError, SetupError
-from bakeoff.servers import identity
+from bakeoff.errors import ConfigError, SetupError
+from bakeoff.servers import facts
 from bakeoff.servers.client import origin
 
 AUTO = {
@@ -23,19 +24,6 @@ AUTO = {
     "systemone": "systemone",
     "generic": "logprobs",
 }
-
-
-@pytest.fixture
-def on(starter, serve):
-    """Puts the project's one model on a new server."""
-
-    def start(kind, **settings):
-        server = serve(kind, **settings)
-        starter.add_colours()
-        starter.add_model("alpha", server)
-        return server
-
-    return start
 
 
 @pytest.mark.parametrize("kind", AUTO)
@@ -104,12 +92,6 @@ def test_swapped_weights_are_measured_again(starter, on, kind):
     assert len(server.measured) == 24
 
 
-def test_the_report_says_where_a_swap_cannot_be_seen(starter, on):
-    on("generic")
-    starter.infer()
-    assert "gives no digest for alpha" in starter.read("report.md")
-
-
 def test_weights_swapped_during_a_run_leave_no_answer_behind(project, server):
     def swap(request, reply):
         server.digest = "d2" if len(server.measured) >= 5 else "d1"
@@ -125,7 +107,7 @@ def test_weights_swapped_during_a_run_leave_no_answer_behind(project, server):
 def test_only_listed_omlx_settings_are_recorded(starter, on, monkeypatch, tmp_path):
     saved = {"models": {"alpha": {"force_sampling": True, "top_k": 5, "api_key": "sk-private"}}}
     (tmp_path / "settings.json").write_text(json.dumps(saved))
-    monkeypatch.setattr(identity, "OMLX_SETTINGS_FILE", str(tmp_path / "settings.json"))
+    monkeypatch.setattr(facts, "OMLX_SETTINGS_FILE", str(tmp_path / "settings.json"))
     on("omlx")
     starter.infer()
     recorded = starter.read("manifest.json")["setups"][0]["identity"]["settings"]
@@ -172,9 +154,19 @@ def test_an_impossible_readout_is_listed_and_no_possible_one_stops(starter, on):
 def test_auto_finds_out_what_an_unknown_server_gives(starter, on, cap, readout):
     server = on("generic", top_logprobs=cap)
     assert {row["readout"] for row in starter.infer()} == {readout}
-    server.requests.clear()
     starter.infer(readouts=[readout])
-    assert not server.requests
+    assert len(server.measured) == 12
+
+
+def test_a_server_that_is_given_logprobs_later_is_asked_again(starter, on):
+    server = on("generic", top_logprobs=0)
+    assert {row["readout"] for row in starter.infer(readouts=["json", "logprobs"])} == {"json"}
+    server.top_logprobs = 20
+    server.script = lambda request, reply: (  # the same weights, so the same identity
+        None if "Possible labels" in text_of(request) else reply["choices"][0].update(logprobs=None)
+    )
+    rows = starter.infer(readouts=["json", "logprobs"])
+    assert {row["readout"] for row in rows} == {"json", "logprobs"} and len(server.measured) == 24
 
 
 def test_three_readouts_meet_on_the_same_rows(starter, on):
@@ -281,16 +273,15 @@ def test_neither_a_redirect_nor_a_proxy_is_followed(project, server, serve, monk
 @pytest.mark.parametrize("status", [200, 400, 500])
 def test_a_server_that_echoes_the_input_gets_none_of_it_stored(project, server, status):
     def echo(request, reply):
-        if is_measured(request) and "green" in request["messages"][1]["content"]:
+        if is_measured(request) and "green" in target_of(request):
             body = json.dumps({"error": text_of(request)}).encode()
             return Raw(status, body, {"warning": "199 Secret item"})
         return Raw(200, json.dumps(reply).encode(), {"warning": "199 Secret item"})
 
     server.script = echo
-    try:
-        project.infer()
-    except BakeoffError as error:
-        assert status == 400 and "Secret" not in str(error)
+    failed = [row["error"] for row in project.infer() if not row["ok"]]
+    assert failed == ["refused" if status == 400 else "server_error"] * 4
+    assert "Secret" not in project.out + project.err
     stored = [p for p in project.root.rglob("*") if p.is_file() and p.name != "colours.csv"]
     assert not [p for p in stored if b"Secret" in p.read_bytes()]
 

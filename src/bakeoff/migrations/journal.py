@@ -1,6 +1,7 @@
 """A version 1 journal has keys that can only be worked out from a case.
 
-So each of its entries moves to its present key when that case is first asked for.
+So each of its entries moves to its present key when that case is first asked for, unless
+a fix since then changes that answer or its time.
 """
 
 from typing import TYPE_CHECKING
@@ -9,8 +10,12 @@ import msgspec
 
 from bakeoff import files
 from bakeoff.candidates.base import Source
+from bakeoff.candidates.chat import caching
+from bakeoff.candidates.chat.recipe import Recipe
 from bakeoff.candidates.chat.spec import Chat
+from bakeoff.migrations.chat import read_alike
 from bakeoff.records import Answer, Case, Checks
+from bakeoff.servers.dialects import dialect
 
 if TYPE_CHECKING:
     from bakeoff.measure.recorder import Recorder
@@ -28,8 +33,15 @@ def checks(recorder: "Recorder", readout: str) -> Checks | None:
     if not (model_key := _model_key(recorder)):
         return None
     found = recorder.journal.get(f"checks:{readout}:{recorder.params.trial}:{model_key}", Checks)
-    lacked = found and (found.impossible or (readout == "auto" and found.readout == "json"))
-    return found and msgspec.structs.replace(found, provisional=bool(lacked))
+    if not found:
+        return None
+    if recorder.sighting.absent:
+        return msgspec.structs.replace(found, quirks={"recipe": msgspec.to_builtins(Recipe())})
+    row = dialect(recorder.model.server.kind)
+    lacked = found.impossible or (readout == "auto" and found.readout == "json")
+    # With no prefill, one may be possible now, or the logprobs may have been noise.
+    unled = found.readout == "logprobs" and row.prefill is None
+    return msgspec.structs.replace(found, provisional=bool(lacked or unled))
 
 
 def answer(recorder: "Recorder", spec: Source, case: Case) -> Answer | None:
@@ -40,8 +52,21 @@ def answer(recorder: "Recorder", spec: Source, case: Case) -> Answer | None:
     setup_key = files.digest(model_key, *asked, recorder.machine)
     question = {name: getattr(case.question, name) for name in _QUESTION}
     key = files.digest(setup_key, case.state, question, case.seed)[:32]
-    found = recorder.journal.get(key, Answer)
-    return found and msgspec.structs.replace(found, prediction=None)
+    if not (found := recorder.journal.get(key, Answer)):
+        return None
+    if spec.cache_policy == "shared-prefix":  # under bust-prefix its references were random
+        caching.note(spec, case)
+        if caching.may_have_served(spec, case, found.attempts, noted=False):
+            return None
+    if spec.recipe != Recipe() and not _still_holds(spec, case, found):
+        return None
+    return msgspec.structs.replace(found, prediction=None)
+
+
+def _still_holds(spec: Chat, case: Case, found: Answer) -> bool:
+    if spec.checks.quirks:  # its requests are no longer those that were sent
+        return False
+    return read_alike(spec.checks.readout, case.question.labels, found)
 
 
 def _model_key(recorder: "Recorder") -> str | None:

@@ -4,8 +4,11 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import msgspec
+
 from bakeoff.config import Model
 from bakeoff.errors import ServerFault, SetupError
+from bakeoff.servers import raw
 from bakeoff.servers.client import dig, parse_json
 from bakeoff.servers.dialects import dialect
 
@@ -24,15 +27,25 @@ class Empty(ServerFault):
     pass
 
 
+class Quirks(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What requests to one model must allow for, beyond its server's dialect."""
+
+    fields: dict[str, Any] = {}  # in place of ours; null leaves one out
+    fold_system: bool = False  # its template has no system role
+    no_prefill: bool = False
+    template: raw.Template | None = None  # where only a raw prompt can begin the reply
+
+
 @dataclass(frozen=True, kw_only=True)
 class Prompt:
-    """What a readout wants to ask. With no `system` it goes to the systemone route."""
+    """What a readout wants to ask. All that comes before `user` is the shared prefix."""
 
-    system: str | None
+    system: str
     shots: tuple[tuple[str, str], ...] = ()  # earlier turns, each with its reply
     user: str
-    lead: str = ""  # the start of the reply, for servers that continue one
+    lead: str = ""  # the start of the reply
     fields: dict[str, Any] = field(default_factory=dict)
+    questions: dict[str, Any] | None = None  # with these it goes to the systemone route
     kind: Literal["first", "corrective", "step"] = "first"
 
 
@@ -45,27 +58,49 @@ class Completion:
 
 def plain(text: str) -> str:
     """Break up control tokens with a zero-width space, so that a tokenizer reads them as text."""
-    return _CONTROL.sub("\\g<0>\u200b", text)
+    return _CONTROL.sub("\\g<0>\u200b", text) if "<" in text or "[" in text else text
+
+
+def prefills(model: Model, quirks: Quirks) -> bool:
+    """Whether the model can be made to continue a reply."""
+    by_message = dialect(model.server.kind).prefill is not None and not quirks.no_prefill
+    return by_message or quirks.template is not None
 
 
 def request(
-    model: Model, prompt: Prompt, *, reference: str, temperature: float, seed: int
+    model: Model, quirks: Quirks, prompt: Prompt, *, temperature: float, seed: int
 ) -> tuple[str, dict[str, Any]]:
-    """The route and body. `reference` comes before anything that a server could have cached."""
-    name = model.id or model.name
-    if prompt.system is None:
-        state = reference + plain(prompt.user)
-        return SYSTEMONE, {"model": name, "state": state, **prompt.fields, **_extra(model)}
-    messages = [{"role": "system", "content": reference + plain(prompt.system)}]
-    for asked, replied in prompt.shots:
-        messages.append({"role": "user", "content": plain(asked)})
-        messages.append({"role": "assistant", "content": plain(replied)})
-    messages.append({"role": "user", "content": plain(prompt.user)})
-    prefill = dialect(model.server.kind).prefill if prompt.lead else None
-    if prefill is not None:
-        messages.append({"role": "assistant", "content": plain(prompt.lead)})
-    fields = {"messages": messages, "temperature": temperature, "seed": seed, "stream": False}
-    return CHAT, body(model, {**fields, **(prefill or {}), **prompt.fields})
+    """The route and body."""
+    if prompt.questions:
+        asked = {"state": plain(prompt.system + prompt.user), "questions": prompt.questions}
+        return SYSTEMONE, {"model": model.id or model.name, **asked, **_extra(model)}
+    row, turns = dialect(model.server.kind), messages(prompt, quirks)
+    fields = {"temperature": temperature, "seed": seed, "stream": False}
+    if prompt.lead and quirks.template and row.raw:
+        text = quirks.template.render([turn["content"] for turn in turns]) + plain(prompt.lead)
+        return raw_request(model, text, fields | prompt.fields | quirks.fields)
+    if prompt.lead:
+        turns.append({"role": "assistant", "content": plain(prompt.lead)})
+        fields |= row.prefill or {}
+    return CHAT, body(model, {"messages": turns, **fields, **prompt.fields, **quirks.fields})
+
+
+def raw_request(model: Model, text: str, fields: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """A request for `text` to be continued, with no chat template around it."""
+    whole = body(model, {"prompt": text, **fields})
+    if dialect(model.server.kind).raw == "generate":
+        return raw.GENERATE, raw.for_generate(whole)
+    return raw.COMPLETIONS, whole
+
+
+def messages(prompt: Prompt, quirks: Quirks) -> list[dict[str, str]]:
+    said = [*(text for shot in prompt.shots for text in shot), prompt.user]
+    if quirks.fold_system:
+        said[0] = f"{prompt.system}\n\n{said[0]}"
+    turns = [] if quirks.fold_system else [{"role": "system", "content": plain(prompt.system)}]
+    for number, text in enumerate(said):
+        turns.append({"role": "assistant" if number % 2 else "user", "content": plain(text)})
+    return turns
 
 
 def body(model: Model, fields: dict[str, Any]) -> dict[str, Any]:
@@ -109,6 +144,7 @@ def completion(model: Model, path: str, reply: dict[str, Any]) -> Completion:
         if not isinstance(reply.get("answers"), dict):
             raise ServerFault("The server's reply held no answers.", 200)
         return Completion(reply)
+    reply = reply if path == CHAT else raw.as_chat(path, reply)
     message = dig(reply, "choices", 0, "message")
     if not isinstance(message, dict):
         raise ServerFault("The server's reply held no message.", 200)

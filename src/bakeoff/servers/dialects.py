@@ -14,8 +14,12 @@ class Dialect:
     owned_by: str | None = None  # its mark in /v1/models
     chat: bool = True
     systemone: bool = False  # whether that route is worth a try
+    systemone_first: bool = False  # whether `auto` prefers it
+    systemone_labels: dict[str, int] = field(default_factory=dict)  # the most, by question type
+    bridge: bool = False  # it may ask a chat server, retry by itself and add up the tokens
     top_logprobs: int = 0  # the most that it returns
     prefill: dict[str, Any] | None = None  # fields that continue a final assistant message
+    raw: Literal["generate", "completions"] | None = None  # or else its route for a raw prompt
     samplers: dict[str, Any] = field(default_factory=dict)  # neutral values for its own samplers
     cuts_silently: bool = True  # False only where an overflow is known to be refused
     one_model: bool = False
@@ -32,6 +36,7 @@ _LLAMA_CPP: dict[str, Any] = {
     "cuts_silently": False,
     "one_model": True,
     "systemone": True,
+    "systemone_labels": {"score": 10},
     "token_ids": {"ignore_eos": True, "cache_prompt": False},
     "timings": "timings",
 }
@@ -62,7 +67,9 @@ DIALECTS = {
         title="Ollama",
         start="start `ollama serve`",
         window="restart Ollama with a larger OLLAMA_CONTEXT_LENGTH, or raise the model's num_ctx",
+        systemone=True,
         top_logprobs=20,
+        raw="generate",
         process="ollama",
     ),
     "lmstudio": Dialect(
@@ -77,6 +84,7 @@ DIALECTS = {
         start="start `vllm serve MODEL`",
         window="start vLLM with a larger --max-model-len",
         owned_by="vllm",
+        systemone_labels={"choice": 26, "score": 10},
         top_logprobs=20,
         cuts_silently=False,
         timings="metrics",
@@ -87,6 +95,7 @@ DIALECTS = {
         start="start `python -m sglang.launch_server --model-path MODEL`",
         window="start SGLang with a larger --context-length",
         owned_by="sglang",
+        systemone_labels={"choice": 255, "score": 10},
         top_logprobs=1000,
         **_GPU_SERVER,
     ),
@@ -96,6 +105,8 @@ DIALECTS = {
         window="raise the model's maximum context window in oMLX",
         owned_by="omlx",
         systemone=True,
+        systemone_first=True,
+        systemone_labels={"choice": 255, "score": 10},
         samplers=_NO_PENALTY,
         timings="usage",
     ),
@@ -104,6 +115,7 @@ DIALECTS = {
         start="start `mlx_lm.server --model MODEL`",
         window="use a model with a larger context window",
         top_logprobs=11,
+        raw="completions",
         samplers=_NO_PENALTY,
     ),
     "systemone": Dialect(
@@ -112,6 +124,7 @@ DIALECTS = {
         window="raise the context window of the model behind it",
         chat=False,
         systemone=True,
+        bridge=True,
     ),
     "generic": Dialect(
         title="the server",
@@ -121,6 +134,17 @@ DIALECTS = {
         top_logprobs=20,
     ),
 }
+
+
+# These differ by model, not by server. Where a refusal matches, requests allow for it from then on.
+REMEDIES: list[tuple[str, dict[str, Any]]] = [
+    (r"reasoning.effort", {"fields": {"reasoning_effort": "low"}}),  # gpt-oss
+    (r"reasoning.effort", {"fields": {"reasoning_effort": None}}),
+    (r"seed.*diffusion", {"fields": {"seed": None}}),
+    (r"structured outputs are not", {"fields": {"response_format": None}}),
+    (r"continu(e|ing).{0,3}final.message|prefill", {"no_prefill": True}),
+    (r"system.(role|message|prompt)|roles must alternate", {"fold_system": True}),
+]
 
 
 def dialect(kind: str) -> Dialect:

@@ -1,108 +1,73 @@
-"""Make one decision: send a readout's requests, ride out the server's faults, and time it."""
+"""Send a readout's requests, find out whose fault a failure is, and time the model's part."""
 
 import hashlib
 import re
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from bakeoff.candidates.base import SMOKE_TEXT
-from bakeoff.candidates.chat.readouts import READOUTS
-from bakeoff.candidates.chat.readouts.base import Allowance, Reading, Steps
-from bakeoff.config import Model, RequestSettings
-from bakeoff.errors import ModelFailure, ServerFault, TooLong
-from bakeoff.files import sha256
-from bakeoff.records import Answer, Attempt, Checks, Question
-from bakeoff.servers import chat
+from bakeoff.candidates.chat import artificial
+from bakeoff.candidates.chat.readouts import tokens
+from bakeoff.candidates.chat.readouts.base import Reading
+from bakeoff.errors import ModelFailure, Refused, ServerFault, SetupError, TooLong
+from bakeoff.records import Answer, Attempt, Case
+from bakeoff.servers import chat, faults
 from bakeoff.servers.chat import Completion, Prompt
-from bakeoff.servers.client import BACK_OFF_S, Client, Reply, TimedOut
+from bakeoff.servers.client import Client, Reply
 from bakeoff.servers.dialects import dialect
+from bakeoff.servers.faults import Answered, Loading, OutOfMemory, TimedOut
 
-# For warm-ups and checks. It belongs to no task and has no label.
-SMOKE_STATE = f"TARGET:\n{SMOKE_TEXT}\nEND TARGET"
-SMOKE = Question(
-    type="noul", text="Is a time of day mentioned?", labels=["no", "yes"], order=[0, 1]
-)
+if TYPE_CHECKING:
+    from bakeoff.candidates.chat.spec import Chat
 
-
-def new_nonce() -> str:
-    return secrets.token_hex(16)
-
-
-@dataclass(frozen=True)
-class Method:
-    """Everything that turns a question into requests."""
-
-    model: Model
-    checks: Checks
-    settings: RequestSettings
-    nonce: str | None  # None under shared-prefix
-
-    def steps(self, question: Question, state: str) -> Steps:
-        allowance = Allowance(
-            max_output_tokens=self.settings.max_output_tokens,
-            corrective_retries=self.settings.corrective_retries,
-            top_logprobs=self.checks.top_logprobs,
-            prefill=dialect(self.model.server.kind).prefill is not None,
-        )
-        return READOUTS[self.checks.readout](question, state, allowance)
-
-    def request(self, prompt: Prompt, seed: int, attempt: int = 0) -> tuple[str, dict[str, Any]]:
-        reference = ""
-        if self.nonce:
-            unique = sha256(f"{self.nonce}:{attempt}:{prompt.system}:{prompt.user}")
-            reference = f"{unique[:8]} (irrelevant reference)\n"
-        # Above temperature 0, a retry with the same seed would tend to repeat the mistake.
-        seed += attempt if prompt.kind == "corrective" else 0
-        return chat.request(
-            self.model,
-            prompt,
-            reference=reference,
-            temperature=self.settings.temperature,
-            seed=seed,
-        )
+# What LocalJev says under status 502 and 503.
+_INVALID_OUTPUT = re.compile(r"output remained invalid|(invalid|malformed).model.output", re.I)
+_REFUSED_UPSTREAM = re.compile(r"backend returned HTTP (400|413|422)")
 
 
 @dataclass
-class _Sent:
+class Exchange:
     """An attempt, kept raw until the clock has stopped."""
 
     kind: Any
-    content: bytes
+    request: bytes
     seconds: float = 0
     status: int | None = None
     reply: Reply | None = None
     completion: Completion | None = None
+    complaint: str = ""  # the server's words, which may echo the input and are never stored
 
 
-class Asker:
-    def __init__(
-        self, client: Client, method: Method, pause: Callable[[float], None] = time.sleep
-    ) -> None:
-        self.client = client
-        self.method = method
-        self._pause = pause
-        self._sent: list[_Sent] = []
-        self.lost_s = 0.0  # of the latest decision: the server's time, not the model's
+class Conversation:
+    """The requests about one case. Nothing in it outlasts them."""
 
-    def ask(self, question: Question, state: str, seed: int) -> Answer:
-        """A model's failure is an answer. An outage raises ServerFault, a bad set-up SetupError."""
-        self._sent, self.lost_s = [], 0.0
+    def __init__(self, spec: "Chat", client: Client, pause: Callable[[float], None]) -> None:
+        self.spec, self.client, self._pause = spec, client, pause
+        self.exchanges: list[Exchange] = []  # of the latest answer
+        self._lost_s = 0.0  # the server's time, not the model's
+        self._code: str | None = None
+
+    def answer(self, case: Case, *, unique: bool = False) -> Answer:
+        """A model's failure is an answer. An outage raises ServerFault, a bad set-up SetupError.
+
+        With `unique` the prompts hold a random reference: good for a time, not for an answer.
+        """
+        self.exchanges, self._lost_s = [], 0.0
+        self._code = _random_code() if unique else None
         reading, error = None, None
         start = time.perf_counter()
         try:
-            reading = self._read(question, state, seed)
+            reading = self._read(case)
         except ModelFailure as failure:
             error = failure.cause
-        except ServerFault:
-            if self.method.nonce:  # this will be asked again, and must not meet its own cache
-                self.method = replace(self.method, nonce=new_nonce())
-            raise
-        elapsed = time.perf_counter() - start - self.lost_s
+        elapsed = time.perf_counter() - start - self._lost_s
+        if error == "no_logprobs":
+            self._require_logprobs()
         return Answer(
             ok=reading is not None,
             error=error,
@@ -110,106 +75,149 @@ class Asker:
             label_mass=reading.label_mass if reading else None,
             unseen_labels=reading.unseen_labels if reading else None,
             elapsed_ms=round(elapsed * 1000, 3),
-            attempts=[self._record(sent) for sent in self._sent],
+            attempts=[_attempt(exchange) for exchange in self.exchanges],
         )
 
-    @property
-    def transcript(self) -> list[tuple[bytes, bytes | None]]:
-        """The requests and replies of the latest decision."""
-        return [(sent.content, sent.reply.raw if sent.reply else None) for sent in self._sent]
-
-    def probe(self, prompt: Prompt) -> Completion:
+    def check(self, prompt: Prompt) -> Completion:
         """One request outside any measurement. Its own reference keeps it from warming a cache."""
-        for wait_s in BACK_OFF_S:
-            try:
-                return self._probe_once(prompt)
-            except TimedOut:
-                raise
-            except ServerFault as fault:
-                self._pause(max(wait_s, fault.wait_s))
-        return self._probe_once(prompt)
+        return faults.retrying(lambda: self._check_once(prompt), self._pause)
 
-    def _probe_once(self, prompt: Prompt) -> Completion:
-        path, body = replace(self.method, nonce=new_nonce()).request(prompt, seed=0)
-        return self._post(path, _Sent(prompt.kind, msgspec.json.encode(body)))
+    def blame_row(self, case: Case) -> None:
+        """After a refusal. It returns only if the server takes any other text of that length."""
+        harmless = artificial.like(case)
+        with suppress(ModelFailure):
+            self.check(one_token(self.spec.first_prompt(harmless)))
+        try:
+            self.check(one_token(self.spec.first_prompt(artificial.padded(harmless, case))))
+        except Refused:
+            raise TooLong("the server refuses any text of that length") from None
+        except ModelFailure:
+            pass
 
-    def _read(self, question: Question, state: str, seed: int) -> Reading:
-        steps = self.method.steps(question, state)
+    def _read(self, case: Case) -> Reading:
+        steps, step = self.spec.steps(case), 0
         try:
             prompt = next(steps)
             while True:
-                prompt = steps.send(self._send(prompt, seed))
+                prompt = steps.send(self._send(case, prompt, step))
+                step += 1
         except StopIteration as done:
             reading: Reading = done.value
             return reading
 
-    def _send(self, prompt: Prompt, seed: int) -> Completion:
-        faults = 0
-        while True:
-            path, body = self.method.request(prompt, seed, len(self._sent))
-            self._sent.append(sent := _Sent(prompt.kind, msgspec.json.encode(body)))
+    def _send(self, case: Case, prompt: Prompt, step: int) -> Completion:
+        """Only the last attempt is the model's time."""
+        tried: list[Exchange] = []
+
+        def attempt() -> Completion:
             start = time.perf_counter()
+            if tried:
+                tried[-1].kind = "server_fault"
+                self._code = self._code and _random_code()
+            path, body = self.spec.rendered(prompt, case.seed, step, self._code)
+            tried.append(exchange := Exchange(prompt.kind, msgspec.json.encode(body)))
+            self.exchanges.append(exchange)
             try:
-                completion = self._post(path, sent)
-            except ServerFault as fault:
-                sent.seconds, sent.status = time.perf_counter() - start, fault.status
-                timed_out = isinstance(fault, TimedOut)
-                if timed_out or faults >= len(BACK_OFF_S):
-                    self._check_health()
-                else:
-                    self._pause(max(BACK_OFF_S[faults], fault.wait_s))
-                self.lost_s += time.perf_counter() - start
-                # A healthy server gets one more try, in case an outage has only just ended.
-                if timed_out or faults > len(BACK_OFF_S):
-                    self.lost_s -= sent.seconds
-                    raise ModelFailure("timeout" if timed_out else "server_error") from None
-                sent.kind = "server_fault"
-                faults += 1
-            else:
-                sent.seconds = time.perf_counter() - start
-                _check_room(completion, body)
-                return completion
+                return _whole(self._post(path, exchange), body)
+            finally:
+                exchange.seconds = time.perf_counter() - start
 
-    def _post(self, path: str, sent: _Sent) -> Completion:
-        sent.reply = self.client.send(path, sent.content, self.method.settings.timeout_s)
-        sent.status = 200
-        sent.completion = chat.completion(self.method.model, path, sent.reply.body)
-        return sent.completion
+        start = time.perf_counter()
+        try:
+            return self._ride_out(attempt)
+        except Refused:
+            self.blame_row(case)
+            raise ModelFailure("refused") from None
+        finally:
+            if tried:
+                self._lost_s += time.perf_counter() - start - tried[-1].seconds
 
-    def _check_health(self) -> None:
-        self._probe_once(shortened(next(self.method.steps(SMOKE, SMOKE_STATE))))
+    def _ride_out(self, attempt: Callable[[], Completion]) -> Completion:
+        try:
+            return faults.retrying(attempt, self._pause)
+        except (Loading, OutOfMemory):
+            raise
+        except ServerFault as fault:
+            with suppress(ModelFailure):  # a server that can answer wrongly is there
+                self._check_once(shortened(self.spec.first_prompt(artificial.YES_OR_NO)))
+            if isinstance(fault, TimedOut):
+                raise ModelFailure("timeout") from None
+        try:  # a healthy server gets one more try, in case an outage has only just ended
+            return attempt()
+        except (Loading, OutOfMemory):
+            raise
+        except ServerFault as fault:
+            raise ModelFailure(
+                "timeout" if isinstance(fault, TimedOut) else "server_error"
+            ) from None
 
-    def _record(self, sent: _Sent) -> Attempt:
-        body = sent.reply.body if sent.reply else {}
-        usage = chat.usage(body)
-        return Attempt(
-            ms=round(sent.seconds * 1000, 3),
-            status=sent.status,
-            kind=sent.kind,
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            cached_tokens=usage.cached_tokens,
-            backend_seconds=usage.backend_seconds,
-            finish_reason=chat.finish_reason(body),
-            reasoning_characters=len(sent.completion.reasoning) if sent.completion else None,
-            warning=_warning_code(sent.reply.warning) if sent.reply else None,
-            request_hash=hashlib.sha256(sent.content).hexdigest(),
-            response_hash=hashlib.sha256(sent.reply.raw).hexdigest() if sent.reply else None,
-        )
+    def _check_once(self, prompt: Prompt) -> Completion:
+        path, body = self.spec.rendered(prompt, 0, 0, _random_code())
+        return self._post(path, Exchange(prompt.kind, msgspec.json.encode(body)))
+
+    def _post(self, path: str, exchange: Exchange) -> Completion:
+        model = self.spec.model
+        try:
+            exchange.reply = self.client.send(path, exchange.request, self.spec.settings.timeout_s)
+            exchange.status = 200
+            exchange.completion = chat.completion(model, path, exchange.reply.body)
+        except (Answered, Refused) as error:
+            exchange.status, exchange.complaint = error.status, error.detail
+            if dialect(model.server.kind).bridge and _INVALID_OUTPUT.search(error.detail):
+                raise ModelFailure("invalid_output") from None
+            if dialect(model.server.kind).bridge and _REFUSED_UPSTREAM.search(error.detail):
+                problem = f"The server behind {self.client.url} refused a request."
+                raise Refused(problem, detail=error.detail) from None
+            raise
+        except ServerFault as fault:
+            exchange.status = fault.status
+            raise
+        return exchange.completion
+
+    def _require_logprobs(self) -> None:
+        if not tokens.listed(self.check(self.spec.first_prompt(artificial.YES_OR_NO))):
+            raise SetupError("The server has stopped returning logprobs; use the json readout.")
 
 
 def shortened(prompt: Prompt) -> Prompt:
-    """The same input, with next to no output."""
-    if prompt.system is None:
-        return prompt
+    """The same input, with nothing asked of the output."""
     return replace(prompt, fields={"max_tokens": 1})
 
 
-def _check_room(completion: Completion, body: dict[str, Any]) -> None:
-    if chat.finish_reason(completion.body) == "length" and body.get("max_tokens", 1) > 1:
+def one_token(prompt: Prompt) -> Prompt:
+    return replace(prompt, fields=prompt.fields | {"max_tokens": 1})
+
+
+def _random_code() -> str:
+    return secrets.token_hex(4)
+
+
+def _whole(completion: Completion, body: dict[str, Any]) -> Completion:
+    if body.get("max_tokens", 1) > 1 and chat.finish_reason(completion.body) == "length":
         written = chat.usage(completion.body).output_tokens
         if written is not None and written < body["max_tokens"] - 8 and completion.text[-1:] != "}":
             raise TooLong("the window filled up during the reply")
+    return completion
+
+
+def _attempt(exchange: Exchange) -> Attempt:
+    reply, completion = exchange.reply, exchange.completion
+    body = completion.body if completion else reply.body if reply else {}
+    usage = chat.usage(body)
+    return Attempt(
+        ms=round(exchange.seconds * 1000, 3),
+        status=exchange.status,
+        kind=exchange.kind,
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cached_tokens=usage.cached_tokens,
+        backend_seconds=usage.backend_seconds,
+        finish_reason=chat.finish_reason(body),
+        reasoning_characters=len(completion.reasoning) if completion else None,
+        warning=_warning_code(reply.warning) if reply else None,
+        request_hash=hashlib.sha256(exchange.request).hexdigest(),
+        response_hash=hashlib.sha256(reply.raw).hexdigest() if reply else None,
+    )
 
 
 def _warning_code(header: str | None) -> str | None:

@@ -1,5 +1,7 @@
 """A chat model, read one way."""
 
+import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -10,12 +12,17 @@ from bakeoff import files
 from bakeoff.candidates import calibration
 from bakeoff.candidates.base import Ask, Source, Training
 from bakeoff.candidates.calibration import Calibration
-from bakeoff.candidates.chat.asking import Method
 from bakeoff.candidates.chat.reader import Reader
-from bakeoff.candidates.chat.readouts import REVISIONS
+from bakeoff.candidates.chat.readouts import READOUTS
+from bakeoff.candidates.chat.readouts.base import Steps
+from bakeoff.candidates.chat.recipe import CURRENT, Recipe
 from bakeoff.config import Model, Params, RequestSettings
 from bakeoff.records import Answer, Case, Checks, Identity
+from bakeoff.servers import chat
+from bakeoff.servers.chat import Prompt, Quirks
 from bakeoff.servers.runtimes import Runtimes
+
+Request = tuple[str, dict[str, Any]]  # the route and the body
 
 
 class Chat(Source, frozen=True, kw_only=True, tag="chat"):
@@ -23,6 +30,8 @@ class Chat(Source, frozen=True, kw_only=True, tag="chat"):
     request: dict[str, Any]
     cache_policy: str
     salt: str  # of the references under bust-prefix
+    trial: int = 1
+    recipe: Recipe = CURRENT
     longest_tokens: int = 0  # the longest input that was seen to arrive uncut
     calibration: Calibration | None = None
 
@@ -32,14 +41,30 @@ class Chat(Source, frozen=True, kw_only=True, tag="chat"):
     def draft(
         cls, model: Model, identity: Identity, checks: Checks, params: Params, policy: str
     ) -> Self:
+        quirks = msgspec.to_builtins(msgspec.convert(checks.quirks, Quirks))
         return cls.of(
             model,
             identity,
-            checks=checks,
+            checks=replace(checks, quirks=quirks),
             request=msgspec.structs.asdict(params.request),
             cache_policy=policy,
             salt=files.digest(params.trial, params.concurrency, params.request)[:16],
+            trial=params.trial,
+            # A model that can only be replayed keeps the recipe that its answers came from.
+            recipe=msgspec.convert(checks.quirks.get("recipe", CURRENT), Recipe),
         )
+
+    @functools.cached_property
+    def settings(self) -> RequestSettings:
+        return RequestSettings(**self.request)
+
+    @functools.cached_property
+    def quirks(self) -> Quirks:
+        return msgspec.convert(self.checks.quirks, Quirks)
+
+    @functools.cached_property
+    def prefills(self) -> bool:
+        return chat.prefills(self.model, self.quirks)
 
     @property
     def window(self) -> int | None:
@@ -51,23 +76,47 @@ class Chat(Source, frozen=True, kw_only=True, tag="chat"):
 
     @property
     def revision(self) -> str:
-        return f"{self.checks.readout} {REVISIONS[self.checks.readout]}"
+        return f"{self.checks.readout} {getattr(self.recipe, self.checks.readout).revision}"
 
-    def method(self) -> Method:
-        nonce = self.salt if self.cache_policy == "bust-prefix" else None
-        return Method(self.model, self.checks, RequestSettings(**self.request), nonce)
+    def steps(self, case: Case) -> Steps:
+        return READOUTS[self.checks.readout](case, self)
 
-    def first_request(self, case: Case) -> tuple[str, dict[str, Any]]:
-        """The route and body, exactly as they are sent."""
-        method = self.method()
-        return method.request(next(method.steps(case.question, case.state)), case.seed)
+    def first_prompt(self, case: Case) -> Prompt:
+        return next(self.steps(case))
+
+    def first_request(self, case: Case) -> Request:
+        """Exactly as it is sent."""
+        return self.rendered(self.first_prompt(case), case.seed, 0)
+
+    def reference(self, prompt: Prompt, step: int) -> str | None:
+        """Under bust-prefix no two prompts begin alike, yet the same one is always sent alike."""
+        if self.cache_policy != "bust-prefix":
+            return None
+        asked = (prompt.system, prompt.shots, prompt.user, prompt.questions)
+        return files.digest(self.salt, step, asked)[:8]
+
+    def rendered(self, prompt: Prompt, seed: int, step: int, code: str | None = None) -> Request:
+        """The request for a decision's `step`. A `code` takes the place of its own reference."""
+        if code and self.cache_policy == "bust-prefix":
+            code = files.digest(code, step)[:8]
+        if code := code or self.reference(prompt, step):
+            line = self.recipe.reference.format(code=code)
+            if self.cache_policy == "bust-prefix":
+                prompt = dataclasses.replace(prompt, system=line + prompt.system)
+            else:
+                prompt = dataclasses.replace(prompt, user=line + prompt.user)
+        # Above temperature 0, a retry with the same seed would tend to repeat the mistake.
+        return self._bare(prompt, seed + step if prompt.kind == "corrective" else seed)
 
     def asked(self, case: Case) -> object:
-        method = Method(self.model, self.checks, RequestSettings(**self.request), None)
-        request = method.request(next(method.steps(case.question, case.state)), case.seed)
+        request = self._bare(self.first_prompt(case), case.seed)
         # One request can stand for labels in another order, and the answer is in theirs.
         labels = case.question.labels
         return request, labels, self.revision, self.cache_policy, self.request
+
+    def _bare(self, prompt: Prompt, seed: int) -> Request:
+        temperature = self.settings.temperature
+        return chat.request(self.model, self.quirks, prompt, temperature=temperature, seed=seed)
 
     def reader(self, runtimes: Runtimes) -> Reader:
         return Reader(self, runtimes)

@@ -6,19 +6,11 @@ It does no input or output, so measuring, `show` and `decide` all run the same c
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
+from bakeoff.candidates.chat.recipe import Recipe
 from bakeoff.records import Question
 from bakeoff.servers.chat import Completion, Prompt
-
-
-@dataclass(frozen=True, kw_only=True)
-class Allowance:
-    """What the settings and the server let a readout do."""
-
-    max_output_tokens: int
-    corrective_retries: int
-    top_logprobs: int
-    prefill: bool
 
 
 @dataclass(frozen=True)
@@ -31,19 +23,24 @@ class Reading:
 Steps = Generator[Prompt, Completion, Reading]
 
 
-def shown(question: Question, index: int) -> str:
-    label = question.labels[index]
-    meaning = question.descriptions.get(label)
-    return f"{label} ({meaning})" if meaning else label
+def shown(question: Question, recipe: Recipe) -> list[str]:
+    """Each label with its description, in label order."""
+    meanings = question.descriptions
+    return [
+        recipe.described.format(label=label, meaning=meanings[label])
+        if meanings.get(label)
+        else label
+        for label in question.labels
+    ]
 
 
-def problem(values: Sequence[object], count: int) -> str | None:
+def problem(values: Sequence[object], count: int) -> Literal["count", "range", "zero"] | None:
     """Why `values` are not `count` probabilities."""
     if len(values) != count:
-        return f"it had {len(values)} numbers instead of {count}"
+        return "count"
     if not all(isinstance(v, int | float) and type(v) is not bool and 0 <= v <= 1 for v in values):
-        return "every value must be a number from 0 to 1"
-    return None if count == 1 or any(values) else "the numbers were all zero"
+        return "range"
+    return None if count == 1 or any(values) else "zero"
 
 
 def in_label_order(question: Question, values: Sequence[float]) -> list[float]:

@@ -3,14 +3,16 @@
 import functools
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-# Tokens that begin a sentence far more often than a label: " a" is seldom the start of "account".
-_FILLER = frozenset(
-    b"a an the this that it its i in is of on to as at be we he and for not you there".split()
-)
+from bakeoff.candidates.chat.recipe import Logprobs
+from bakeoff.servers.chat import Completion
+from bakeoff.servers.client import dig
+
+_ROUNDING = 1e-7  # listed probabilities that sum to 1 may still leave this much
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 # GPT-2 vocabularies spell each byte as one printable character.
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -18,31 +20,59 @@ _OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
 _PIECE_BYTES = {chr(b): b for b in _PRINTABLE} | {chr(256 + n): b for n, b in enumerate(_OTHERS)}
 
 
+class Token(NamedTuple):
+    text: str
+    raw: Any  # its bytes, if the server gives them
+    probability: float
+
+
 @dataclass(frozen=True)
 class Match:
     members: tuple[int, ...]  # the answers that the token may begin
     prefix: bytes
     probability: float
+    doubtful: bool = False  # longer tokens show that these answers are seldom spelt with it
 
 
-def match(entries: list[Any], answers: tuple[str, ...]) -> list[Match]:
+def listed(reply: Completion) -> list[Token]:
+    """The likeliest first tokens of a reply."""
+    entries = dig(reply.body, "choices", 0, "logprobs", "content", 0, "top_logprobs")
+    found = []
+    for entry in entries if isinstance(entries, list) else []:
+        if isinstance(entry, dict):
+            text, logprob = entry.get("token"), entry.get("logprob")
+            if isinstance(text, str) and isinstance(logprob, int | float) and logprob == logprob:
+                probability = math.exp(min(0, max(logprob, -700)))
+                found.append(Token(text, entry.get("bytes"), probability))
+    return found
+
+
+def most_unlisted(found: list[Token], on_labels: float, labels: int) -> float:
+    """The most that is likely for each of so many labels that none of these tokens begins.
+
+    None is likelier than the least likely token, and labels are taken to hold no more of the
+    probability that is left over than they do of the listed.
+    """
+    if not found:
+        return _ROUNDING
+    probabilities = [token.probability for token in found]
+    left = (1 - sum(probabilities)) * on_labels / sum(probabilities)
+    return min(*probabilities, max(left, _ROUNDING) / labels)
+
+
+def match(found: list[Token], answers: tuple[str, ...], recipe: Logprobs) -> list[Match]:
     """One match per distinct beginning, summed over its spellings."""
     index = _prefixes(answers)
     mass: dict[bytes, float] = defaultdict(float)
     opaque = 0.0
-    for entry in entries:
-        token, logprob = entry.get("token"), entry.get("logprob")
-        if not isinstance(token, str) or not isinstance(logprob, int | float) or logprob != logprob:
-            continue
-        probability = math.exp(min(0, max(logprob, -700)))
-        if prefix := next((p for p in _readings(token, entry.get("bytes")) if p in index), None):
+    for token, raw, probability in found:
+        if prefix := next((p for p in _readings(token, raw) if p in index), None):
             mass[prefix] += probability
         elif token in (" ", "Ġ", "▁") or "\ufffd" in token:
             opaque += probability
 
-    words = {
-        p for p in mass if p not in _FILLER or any(_ends_word(answers[i], p) for i in index[p])
-    }
+    filler = recipe.filler.encode().split()
+    words = {p for p in mass if p not in filler or any(_ends_word(answers[i], p) for i in index[p])}
     longest: dict[int, int] = {}
     for prefix in words:
         for member in index[prefix]:
@@ -52,11 +82,14 @@ def match(entries: list[Any], answers: tuple[str, ...]) -> list[Match]:
         members = index[prefix]
         waiting = tuple(member for member in members if longest[member] == len(prefix))
         if len(waiting) == 1 and _ends_word(answers[waiting[0]], prefix):
-            members = waiting
-        # A short piece of a word is ignored where a longer token shows how such words are spelt.
+            goes_on = recipe.divides_beginnings and _letter_follows(answers[waiting[0]], prefix)
+            members = members if goes_on else waiting
+        # A short piece of a word counts only where no longer token shows how such words are spelt.
         telling = len(prefix) >= 3 or any(_ends_word(answers[i], prefix) for i in members)
         if waiting == members or (telling and (waiting or len(members) == 1)):
             matches.append(Match(members, prefix, mass[prefix]))
+        elif recipe.divides_beginnings and len(members) > 1:
+            matches.append(Match(members, prefix, mass[prefix], doubtful=True))
     # A lone space or a broken character may begin any answer that does not start with a letter.
     hidden = tuple(i for i, a in enumerate(answers) if i not in longest and not starts_plainly(a))
     if opaque and hidden:
@@ -99,4 +132,11 @@ def _readings(token: str, raw: Any) -> list[bytes]:
 
 
 def _ends_word(answer: str, prefix: bytes) -> bool:
+    """Or may end one: in many scripts a letter or two is a word."""
     return not answer.lower().encode()[len(prefix) : len(prefix) + 1].isalnum()
+
+
+def _letter_follows(answer: str, prefix: bytes) -> bool:
+    """Or the rest of a character, or a mark such as a Devanagari vowel."""
+    following = answer.lower().encode()[len(prefix) :].decode(errors="replace")[:1]
+    return following == "\ufffd" or unicodedata.category(following or " ")[0] in "LMN"
