@@ -7,7 +7,6 @@ from fake_server import FakeServer
 from helpers import Project
 from hypothesis import settings
 
-from bakeoff.candidates.chat import asking
 from bakeoff.measure import interrupt
 from bakeoff.servers import faults
 
@@ -24,8 +23,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("BAKEOFF_LOCK_DIR", str(tmp_path / "locks"))
     monkeypatch.setenv("DVC_NO_ANALYTICS", "1")
     monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path / "dvc-site"))
-    for module in (asking, faults):
-        monkeypatch.setattr(module, "BACK_OFF_S", (0.01, 0.01, 0.01), raising=False)
+    monkeypatch.setattr(faults, "BACK_OFF_S", (0.01, 0.01, 0.01))
     monkeypatch.setattr(interrupt, "_asked_at", [])
 
 

@@ -4,6 +4,7 @@ import json
 from argparse import Namespace
 
 from bakeoff import plan
+from bakeoff.candidates.chat.readouts.support import expected_checks
 from bakeoff.candidates.chat.spec import Chat
 from bakeoff.candidates.members import draft
 from bakeoff.candidates.predictor import build
@@ -16,8 +17,7 @@ from bakeoff.measure.item import Item
 from bakeoff.measure.single import Single
 from bakeoff.plan import Plan
 from bakeoff.project import dial
-from bakeoff.records import Checks, Identity
-from bakeoff.servers.dialects import dialect
+from bakeoff.records import Identity
 from bakeoff.servers.runtimes import Runtimes
 from bakeoff.text import printable
 
@@ -67,10 +67,7 @@ def _print_request(entrant: Entrant, item: Item) -> None:
         _print_json({"text": entry.model.prefix + item.case.text})
         return
     # Before its first run, the readout is the one that the model will be tried with.
-    checks = entrant.checks() or Checks(
-        readout="logprobs" if entry.readout == "auto" else entry.readout,
-        top_logprobs=dialect(entry.model.server.kind).top_logprobs,
-    )
+    checks = entrant.checks() or expected_checks(entry.model, entry.readout)
     if checks.impossible:
         raise SetupError(f"{entrant.candidate} is not possible: {checks.impossible}.")
     identity = entrant.recorder.sighting.identity or Identity(server="", id="")

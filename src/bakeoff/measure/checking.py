@@ -1,16 +1,19 @@
 """How a model can be read: found out before it is measured, and remembered in its journal."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from bakeoff import files
-from bakeoff.candidates.chat import preflight
+from bakeoff.candidates.chat import capacity, preflight
+from bakeoff.candidates.chat.asking import Conversation
 from bakeoff.candidates.chat.reader import served
 from bakeoff.candidates.chat.readouts.support import known_checks
 from bakeoff.measure import interrupt, power
 from bakeoff.measure.journal import revise
 from bakeoff.measure.recorder import Recorder
 from bakeoff.migrations import journal as earlier
-from bakeoff.records import Checks
+from bakeoff.records import Checks, Question
 
 
 def recalled(recorder: Recorder, readout: str) -> Checks | None:
@@ -35,18 +38,24 @@ def in_doubt(recorder: Recorder, checks: Checks | None) -> bool:
     return checks not in recorder.bench.checked.values()
 
 
-def check(recorder: Recorder, readout: str, policy: str) -> None:
+def check(recorder: Recorder, readout: str, policy: str, questions: Sequence[Question]) -> None:
     """Once in a run, however many entrants the model has."""
     runtimes, model, bench = recorder.start(), recorder.model, recorder.bench
-    if model.kind != "chat" or _key(recorder, readout) in bench.checked:
+    if model.kind != "chat":
+        return
+    settings, before = recorder.params.request, bench.checked.get(_key(recorder, readout))
+    if before and not capacity.untried(preflight.spec_of(model, before, settings), questions):
         return
     bench.last_turn = None
     with recorder.naming_outages():
         up = served(model, policy, runtimes)
-        checks = preflight.check_model(up, readout, recorder.params.request, interrupt.pause)
+        checks = before or preflight.check_model(up, readout, settings, interrupt.pause)
+        talk = Conversation(preflight.spec_of(model, checks, settings), up.client, interrupt.pause)
+        checks = capacity.check(talk, questions)
     checks = replace(checks, power_sources=power.meter(model).sources)
+    lacks = bool(checks.impossible) or capacity.may_grow(model, checks)
     found = {
-        _key(recorder, checks.readout): replace(checks, provisional=bool(checks.impossible)),
+        _key(recorder, checks.readout): replace(checks, provisional=lacks),
         _key(recorder, readout): checks,
     }
     recorder.journal.put_all(found)

@@ -16,6 +16,7 @@ from bakeoff.measure import interrupt, loop, machine, overflow, power
 from bakeoff.measure.bench import Bench, Unanswered
 from bakeoff.measure.conditions import Monitor
 from bakeoff.measure.item import Item
+from bakeoff.measure.refusals import Refusals
 from bakeoff.measure.sighting import Sighting
 from bakeoff.migrations import journal as earlier
 from bakeoff.records import Answer, Case, now
@@ -38,6 +39,7 @@ class Recorder:
         self.journal = bench.journals[model.name]
         self.machine = machine.name(model)
         self._room_checked: set[str] = set()
+        self._refusals = Refusals(model.name, self.journal)
 
     @property
     def sighting(self) -> Sighting:
@@ -179,6 +181,7 @@ class Recorder:
                 self._confirm(spec, unconfirmed, may_be_gone=False)
             self.journal.put(key, unfinished(answer))
             unconfirmed.append(key)
+            self._refusals.count(key, todo[key][1].example.id, answer)
             self.bench.progress.advance()
 
         monitor = Monitor(self.model)

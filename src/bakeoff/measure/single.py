@@ -76,7 +76,9 @@ class Single(Entrant):
 
     def check(self) -> None:
         """Make sure of the model's identity and checks, which every request to it relies on."""
-        checking.check(self.recorder, self.entry.readout, self.entry.policy)
+        wordings = itertools.chain.from_iterable(self.entry.sample.wordings.values())
+        questions = [wording.general_question() for wording in wordings]
+        checking.check(self.recorder, self.entry.readout, self.entry.policy, questions)
         self._recall()
 
     def fitted(self, task: str) -> Member | None:
