@@ -211,4 +211,4 @@ def test_a_run_measures_swapped_weights_afresh_and_finds_the_earlier_answers_aga
     server.error_rate = {"alpha": 1}
     assert not any(row["prediction"] == row["gold"] for row in starter.infer())
     server.error_rate = {}
-    assert starter.infer() == rows and len(server.measured) == 24
+    assert starter.infer() == rows and len(server.measured) == 12 + 2 * 12

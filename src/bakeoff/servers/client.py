@@ -15,8 +15,7 @@ import httpx
 
 from bakeoff.errors import BakeoffError, ConfigError, Refused, ServerFault
 from bakeoff.servers import faults
-from bakeoff.servers.faults import BACK_OFF_S as BACK_OFF_S
-from bakeoff.servers.faults import TimedOut as TimedOut
+from bakeoff.servers.faults import TimedOut
 from bakeoff.servers.wire import Wire
 
 MAX_REPLY_BYTES = 16 * 2**20
