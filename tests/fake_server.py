@@ -226,7 +226,7 @@ class FakeServer:
             return Raw(400, b'{"error": "top_logprobs is too large"}')
         system = messages_of(request)[0]["content"]
         choice = {"message": {"content": "Fine."}, "finish_reason": "stop"}
-        if "response_format" in request:
+        if "response_format" in request or "only the JSON" in system:
             labels = re.findall(r"^\d+\. (.*?)(?: \(.*\))?$", system, re.MULTILINE)
             values = self.belief(request, labels or ["no", "yes"])
             written = {"probabilities": values} if labels else {"probability": values[1]}
