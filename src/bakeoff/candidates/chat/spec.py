@@ -23,6 +23,7 @@ from bakeoff.servers.chat import Prompt, Quirks
 from bakeoff.servers.runtimes import Runtimes
 
 Request = tuple[str, dict[str, Any]]  # the route and the body
+_Answered = tuple[list[float], int, int, float | None]  # probabilities, gold, fold and label mass
 
 
 class Chat(Source, frozen=True, kw_only=True, tag="chat"):
@@ -129,7 +130,9 @@ class Chat(Source, frozen=True, kw_only=True, tag="chat"):
 
     def probabilities(self, raw: Answer) -> list[float]:
         assert raw.probabilities
-        return self.calibration.apply(raw.probabilities) if self.calibration else raw.probabilities
+        if not self.calibration:
+            return raw.probabilities
+        return self.calibration.apply(raw.probabilities, raw.label_mass)
 
     def fitted(self, training: Training, ask: Ask) -> Self:
         training = training.first(calibration.rows_wanted(len(training.question.labels)))
@@ -142,17 +145,17 @@ class Chat(Source, frozen=True, kw_only=True, tag="chat"):
     def held_out(self, training: Training, ask: Ask, rows: int) -> list[list[float] | None]:
         training = training.first(rows)
         answered = self._answered(training, ask)
-        found = [probabilities for probabilities, _, _ in answered.values()]
+        found = [each[0] for each in answered.values()]
         if self.calibration and answered:
             found = calibration.held_out(*map(list, zip(*answered.values(), strict=True)))
         by_row = dict(zip(answered, found, strict=True))
         return [by_row.get(row) for row in range(len(training.cases))]
 
-    def _answered(self, training: Training, ask: Ask) -> dict[int, tuple[list[float], int, int]]:
-        """The raw probabilities, gold label and fold of each row that got an answer."""
+    def _answered(self, training: Training, ask: Ask) -> dict[int, _Answered]:
+        """The rows that got an answer."""
         answers = ask(self, training.cases) if training.cases else []
         return {
-            row: (answer.probabilities, training.gold[row], training.folds[row])
+            row: (answer.probabilities, training.gold[row], training.folds[row], answer.label_mass)
             for row, answer in enumerate(answers)
             if answer.probabilities
         }
