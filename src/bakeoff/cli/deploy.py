@@ -21,6 +21,7 @@ MAX_INPUT_BYTES = 16 * 2**20
 
 def export(arguments: Namespace) -> None:
     from bakeoff.deploy.export import winner as choose
+    from bakeoff.report.verdicts import automated
     from bakeoff.store import merge, runs
 
     out = Path(arguments.out)
@@ -46,7 +47,7 @@ def export(arguments: Namespace) -> None:
         )
     else:
         lines.append(
-            f"It can automate {won.automated:.0%} of rows: answers with a probability of "
+            f"It can automate {automated(cell)}: answers with a probability of "
             f"{won.threshold:.4f} or more are certified to be {target} right."
         )
     if won.holds_text:

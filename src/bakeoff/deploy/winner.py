@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from bakeoff import files
 from bakeoff.candidates.base import SMOKE_TEXT
 from bakeoff.candidates.cascade import Cascade
-from bakeoff.candidates.chat.spec import Chat
 from bakeoff.candidates.members import Member
 from bakeoff.candidates.predictor import Spec
 from bakeoff.candidates.tfidf import Tfidf
@@ -97,8 +96,12 @@ def load(path: Path) -> Winner:
     if not {"format_version", "prompt_hash"} <= set(stored):
         raise DataError(f"{path} was not written by `bakeoff export`.")
     try:
-        check_format(stored["format_version"], path, VERSION)
-        winner = _unedited(stored)
+        if check_format(stored["format_version"], path, VERSION) == 1:
+            from bakeoff.migrations.winner import migrated
+
+            winner = Winner(**fields) if (fields := migrated(stored)) else None
+        else:
+            winner = _unedited(stored)
     except msgspec.ValidationError as error:
         raise DataError(f"{path} cannot be read: {error}; export it again.") from None
     if winner is None:
@@ -128,8 +131,6 @@ def _prompt_hash(winner: Winner) -> str:
     case = winner.artificial_case()
 
     def put_to(member: Member) -> object:
-        if isinstance(member, Chat):
-            return member.first_request(case)
         if isinstance(member, Tfidf):
             from bakeoff.candidates import terms
 
