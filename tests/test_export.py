@@ -109,7 +109,7 @@ def test_results_from_elsewhere_are_exported_only_if_the_files_prove_the_same(pr
     shutil.rmtree(".bakeoff")
     assert exported(project) == kept
     project.cli("add-model", "alpha", "--url", server.url, "--id", "beta", "--force")
-    with pytest.raises(DataError, match="is not as it was then"):
+    with pytest.raises(DataError, match="do not give the same set-up"):
         project.cli("export")
     project.add_task("colours", "colours.csv", "--question", "Another?")
     with pytest.raises(DataError, match="task colours has changed"):

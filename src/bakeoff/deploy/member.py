@@ -10,7 +10,7 @@ from bakeoff.candidates.members import Member
 from bakeoff.candidates.predictor import build
 from bakeoff.console import say
 from bakeoff.deploy.flight import Flight
-from bakeoff.errors import BakeoffError, Refused, ServerFault, SetupError, TooLong
+from bakeoff.errors import BakeoffError, ServerFault, SetupError, TooLong
 from bakeoff.records import Answer, Case, Identity
 from bakeoff.servers import encoder, engine, identity
 from bakeoff.servers.dialects import dialect
@@ -101,9 +101,6 @@ class Served:
                 advice = dialect(self._spec.model.server.kind).window
                 say(f"A text is too long for {self._spec.name}; {advice}.")
             return failed("too_long")
-        except Refused:
-            predictor.decide([self._artificial])  # raises if the fault is not this text's
-            return failed("refused")
 
     def _ready(self) -> Predictor:
         with self._looking:

@@ -7,14 +7,14 @@ from bakeoff.candidates.chat.spec import Chat
 from bakeoff.candidates.predictor import Frozen
 from bakeoff.config import Model, Params, Task, parse
 from bakeoff.data import examples, variants
-from bakeoff.errors import ConfigError, DataError
 from bakeoff.deploy.winner import MOVABLE
+from bakeoff.errors import ConfigError, DataError
 from bakeoff.migrations.chat import chat_of_version_1
 from bakeoff.records import Identity, Manifest, Setup
+from bakeoff.scoring.summary import CellScore
 from bakeoff.servers import weights
 from bakeoff.servers.chat import same_id
 from bakeoff.servers.identity import public_name
-from bakeoff.scoring.summary import CellScore
 from bakeoff.store import private
 
 
@@ -33,7 +33,7 @@ def rebuilt(manifest: Manifest, setup: Setup, cell: CellScore) -> Frozen:
     else:
         frozen = _of_version_1(setup, model, task)
     if not frozen:
-        raise _lost(setup, f"the file of {model.name} or of {task.name} is not as it was then")
+        raise _lost(setup, f"the files of {model.name} and {task.name} do not give the same set-up")
     return frozen
 
 
@@ -60,8 +60,12 @@ def _of_version_1(setup: Setup, model: Model, task: Task) -> Frozen | None:
     if model.kind != "chat" or not _same_model(model, setup.identity, setup.url_hash):
         return None
     plain = msgspec.to_builtins([model, setup.identity, setup.checks])
-    spec = chat_of_version_1(plain[0], plain[1], plain[2], setup.request, setup.cache_policy, 0, None)
-    return Frozen(task=variants.own_wording(task, setup.seed, by_text=False, costs=None), model=spec)
+    spec = chat_of_version_1(
+        plain[0], plain[1], plain[2], setup.request, setup.cache_policy, 0, None
+    )
+    return Frozen(
+        task=variants.own_wording(task, setup.seed, by_text=False, costs=None), model=spec
+    )
 
 
 def _same_model(model: Model, known: Identity, url_hash: str | None) -> bool:
@@ -74,7 +78,9 @@ def _same_model(model: Model, known: Identity, url_hash: str | None) -> bool:
         return same_settings and weights.fingerprint(model) == known.weights
     name = public_name(str(model.id))
     # Without a digest for `decide` to check, only its address and its whole id tell a model.
-    placed = files.digest(model.server.url) == url_hash and (name == model.id or bool(known.weights))
+    placed = files.digest(model.server.url) == url_hash and (
+        name == model.id or bool(known.weights)
+    )
     return same_id(known.id, name) and (known.sees_swaps or placed)
 
 
