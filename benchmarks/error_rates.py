@@ -19,7 +19,7 @@ from benchmarks.simulated import MARGIN, examples, luck, right
 ROWS = 1000
 BEST = 0.8
 EDGE = BEST - MARGIN
-RARE, COSTS = 0.1, (1, 9)  # so the two labels weigh the same
+RARE, COSTS = 0.2, (1, 4)  # so the two labels weigh the same
 
 
 class EveryLook(Rounds):
@@ -221,7 +221,7 @@ WRONG_PROVEN = {
     "2 lengths": lengths,
     "a balanced sample of 10 classes": partial(balanced, classes=[10]),
     "2 balanced tasks, of 4 and 5 classes": partial(balanced, classes=[4, 5]),
-    "a rare label that costs 9": partial(costs, beside_another=False),
+    "a label in five that costs 4": partial(costs, beside_another=False),
     "the same beside a task without costs": partial(costs, beside_another=True),
     "costs, shared texts and lengths, from result rows": from_rows,
 }

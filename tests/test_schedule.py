@@ -77,7 +77,7 @@ def test_one_slow_row_does_not_dismiss_a_candidate():
 
 
 def test_a_balanced_sample_grows_by_whole_rounds():
-    whole = about(sample([0.8, 0.8], 400), {"balanced": True})
+    whole = about(sample([0.83, 0.8], 1000), {"balanced": True})
     rows = [
         replace(r, gold=r.rank % 4, prediction=(r.rank + r.prediction - r.gold) % 4)
         for r in whole.rows
