@@ -1,6 +1,7 @@
 """init and run."""
 
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,11 @@ def init(arguments: Namespace) -> None:
 def run(arguments: Namespace) -> int:
     changes = dial.parse_settings(arguments.settings)
     template.ensure()
-    upgrade.upgrade()
     if (limit := changes.pop("limit", arguments.limit)) is not None:
         _pilot(changes, arguments.preset, limit)
         return 0
     with busy.alone():
+        upgrade.upgrade()
         dial.save(changes, arguments.preset)
         template.settle_git(Path.cwd())
         runs.clear_unfinished()
@@ -39,4 +40,6 @@ def run(arguments: Namespace) -> int:
 def _pilot(changes: dict[str, Any], preset: str | None, limit: int) -> None:
     from bakeoff.stages import infer
 
+    with suppress(busy.Busy), busy.alone():  # a run that is going has done this
+        upgrade.upgrade()
     infer.direct([plan.make(dial.applied(changes, preset) | {"limit": limit})])

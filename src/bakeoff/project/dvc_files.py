@@ -1,13 +1,18 @@
 """DVC rewrites its own files in place, so a kill or a full disk can leave them unusable."""
 
+import hashlib
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from bakeoff import files
 from bakeoff.console import say
 
 LOCK = Path("dvc.lock")
+CACHE = Path(".dvc/cache")
+CHECKED = Path(".dvc/tmp/cache-checked")  # what is older than this file has been found whole
 CLAIMS = Path(".dvc/tmp/rwlock")  # which process is reading or writing which file
 BIRTH = Path(".dvc/tmp/btime")  # names DVC's database of file hashes, which is outside the project
 
@@ -35,20 +40,40 @@ def drop_stale_claims() -> None:
         CLAIMS.unlink(missing_ok=True)
 
 
-def mend_lock() -> None:
-    """dvc.lock only saves work: without it every stage runs, and the journal has the answers."""
-    from dvc.exceptions import DvcException
-    from dvc.schema import COMPILED_LOCKFILE_SCHEMA
-    from dvc.utils import strictyaml
+def mend() -> None:
+    """They only save work: without them every stage runs, and the journal has the answers."""
+    from dvc.schema import COMPILED_LOCK_FILE_STAGE_SCHEMA, COMPILED_LOCKFILE_SCHEMA
 
-    if not LOCK.is_file():
-        return
-    try:
-        strictyaml.load(str(LOCK), schema=COMPILED_LOCKFILE_SCHEMA)
-    except DvcException:
+    if LOCK.is_file() and not _loaded(LOCK, COMPILED_LOCKFILE_SCHEMA):
         LOCK.replace(aside := files.state_dir() / "dvc.lock.damaged")
         say(f"{LOCK} was damaged, and is kept as {aside}. The stages run again; no answer is lost.")
+    # DVC trusts its cache, and would put a damaged copy in the place of a stage's fresh output.
+    since = CHECKED.stat().st_mtime if CHECKED.exists() else 0
+    for path in _changed(CACHE.glob("files/md5/*/*"), since):
+        with path.open("rb") as file:
+            found = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
+        if found.hexdigest() != path.parent.name + path.name.removesuffix(".dir"):
+            path.unlink()
+    for path in _changed(CACHE.glob("runs/*/*/*"), since):
+        if "outs" not in _loaded(path, COMPILED_LOCK_FILE_STAGE_SCHEMA):
+            path.unlink()
+    files.write(CHECKED, "")
 
 
 def forget_hashes() -> None:
     BIRTH.unlink(missing_ok=True)
+
+
+def _changed(paths: Iterable[Path], since: float) -> list[Path]:
+    return [path for path in paths if path.is_file() and path.stat().st_ctime >= since]
+
+
+def _loaded(path: Path, schema: Any) -> dict[str, Any]:
+    """Nothing, if DVC cannot read it."""
+    from dvc.exceptions import DvcException
+    from dvc.utils import strictyaml
+
+    try:
+        return dict(strictyaml.load(str(path), schema=schema)[0])
+    except DvcException:
+        return {}
