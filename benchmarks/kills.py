@@ -17,6 +17,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -36,6 +37,7 @@ class Project:
         self.folder, self.random = folder, random.Random(seed)
         self.counts = Counter()
         self.log = []  # when each measured request came, and what it asked
+        self.forms = {}  # the messages that each row was first asked with
         self.server = FakeServer("vllm", error_rate={"alpha": 0.04, "beta": 0.02}, delay=0.003)
         self.server.script = self.note
         with (folder / "table.csv").open("w", newline="") as file:
@@ -50,8 +52,12 @@ class Project:
         return f"Item {number} is {colour}", label
 
     def note(self, request, _):
-        if is_measured(request) and target_of(request).startswith("Item"):
-            self.log.append((time.monotonic(), (request["model"], target_of(request))))
+        if not (is_measured(request) and target_of(request).startswith("Item")):
+            return
+        asked = (request["model"], target_of(request))
+        # A row may also be sent in another form, to test whether the server cuts its input.
+        if self.forms.setdefault(asked, request["messages"]) == request["messages"]:
+            self.log.append((time.monotonic(), asked))
 
     def start(self, command):
         with (self.folder / "output.log").open("a") as output:
@@ -132,11 +138,9 @@ class Project:
 def groups():
     found = set()
     for process in psutil.process_iter(["status"]):
-        try:
+        with suppress(ProcessLookupError):
             if process.info["status"] != psutil.STATUS_ZOMBIE:
                 found.add(os.getpgid(process.pid))
-        except ProcessLookupError:
-            pass
     return found
 
 

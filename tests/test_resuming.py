@@ -60,7 +60,8 @@ def test_a_kill_ends_every_process_and_the_same_command_resumes(project, server)
     dvc_files.CLAIMS.write_text("")
     output = project.run("bakeoff run")
     assert "8 answers new, 4 reused" in output and "had been killed" not in output
-    assert len(set(map(target_of, server.measured))) == 12 == len(server.measured) - 1
+    targets = list(map(target_of, server.measured))
+    assert len(set(targets)) == 12 and not set(targets[:4]) & set(targets[5:])
 
     # After a direct run, a run with nothing to do is the latest again.
     printed = project.latest()
@@ -78,7 +79,7 @@ def test_sigterm_to_the_run_alone_keeps_the_answer_in_flight(project, server):
         threading.Timer(0.5, go.set).start()
         output = process.communicate()[0]
     assert process.returncode == 130 and "the same command resumes" in output
-    assert len(project.rows()) == len(server.measured) == 3
+    assert len(project.rows()) == len(set(map(target_of, server.measured))) == 3
     assert not dvc_files.CLAIMS.exists()
 
 

@@ -24,7 +24,7 @@ _SHELL_SIGNAL = 128  # a shell adds this to the signal that ended its command
 def main() -> int:
     lifeline.follow(lambda: None)  # a stop is the running stage's business, or the next one's
     dvc_files.mend()
-    logging.getLogger("dvc").setLevel(logging.CRITICAL)
+    logging.disable(logging.ERROR)  # a failure is told below, once
     causes = _reproduce()
     if _database_errors(causes) & {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}:
         dvc_files.forget_hashes()
