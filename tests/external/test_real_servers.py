@@ -22,7 +22,9 @@ def small_bake_off(project, url, name, kind, readouts=("auto", "json")):
     assert len(rows) == 3 * len(readouts)
     assert all(row["attempts"][0]["input_tokens"] > 50 for row in rows)
     assert any(row["ok"] for row in rows if row["readout"] == "logprobs")
-    return project.read("manifest.json")["setups"][0]
+    setup = project.read("manifest.json")["setups"][0]
+    assert setup["checks"]["caution"] is None, "every one of these can prefill"
+    return setup
 
 
 @pytest.fixture
