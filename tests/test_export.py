@@ -96,6 +96,11 @@ def test_a_variant_with_examples_is_kept_out_of_git(project):
     won = exported(project, "--variant", "taught")
     assert len(won.task.shots) == 3 and "words of your rows" in project.out
     assert "winner.json" not in project.git("status", "--short")
+    project.cli("export", "--variant", "", "--out", "tracked.json")
+    project.git("add", "tracked.json")
+    for out, message in (("tracked.json", "git tracks"), (project.latest() / "w.json", "sharing")):
+        with pytest.raises(ConfigError, match=message):
+            project.cli("export", "--variant", "taught", "--out", out)
     with pytest.raises(ConfigError, match=r"Unknown candidate 'typo'.*alpha \(logprobs, taught\)"):
         project.cli("export", "--variant", "typo")
     shutil.rmtree(".bakeoff/private")

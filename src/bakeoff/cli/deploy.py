@@ -9,7 +9,7 @@ from typing import Any
 
 from bakeoff import files
 from bakeoff.data import tables
-from bakeoff.deploy import Decider, inputs, winner
+from bakeoff.deploy import Decider, inputs, privacy, winner
 from bakeoff.deploy.answers import typed
 from bakeoff.deploy.table import Decided, Sheet, renamed_columns
 from bakeoff.errors import ConfigError, DataError
@@ -30,6 +30,14 @@ def export(arguments: Namespace) -> None:
     results = merge.load(runs.resolve(arguments.run))
     wanted = (arguments.task, arguments.model, arguments.readout, arguments.variant)
     won, cell = choose(results, *wanted)
+    tracked = won.holds_text and privacy.git_tracks(out)
+    if won.holds_text:
+        privacy.keep_out_of_results(out)
+    if tracked and not (out.exists() and winner.load(out).holds_text):
+        raise ConfigError(
+            f"This winner holds words of your rows, and git tracks {out}; choose another --out, "
+            "or untrack it with `git rm --cached`."
+        )
     winner.save(out, won)
     low, high = cell.interval
     lines = [
@@ -52,9 +60,10 @@ def export(arguments: Namespace) -> None:
         )
     if won.holds_text:
         git.exclude(out)
+        in_git = "Git tracks it, as before" if tracked else "An existing git repository ignores it"
         lines.append(
             "It holds words of your rows, or what gives them away, so share it only as you would "
-            "the table. Git will not add it unless forced."
+            f"the table. {in_git}."
         )
     print(printable("\n".join(lines)))
 
@@ -96,7 +105,6 @@ def _write(out: Path, sheet: Sheet, won: winner.Winner, in_flight: int | None) -
     labelled.check_place(out, sheet.path)
     with Decider(won, in_flight=in_flight) as decider:
         tally = labelled.write(out, sheet, decider)
-    git.exclude(out)
     failures = f" {tally.failed:,} got no answer, and say why." if tally.failed else ""
     counts = f"{tally.rows:,} rows, of which {tally.cleared:,} clear the threshold."
     print(printable(f"Wrote {out}: {counts}{failures}"))

@@ -18,9 +18,11 @@ from bakeoff.console import say
 from bakeoff.data.tables import fold
 from bakeoff.deploy.answers import clears_threshold
 from bakeoff.deploy.decider import Decider
+from bakeoff.deploy.privacy import keep_out_of_results
 from bakeoff.deploy.table import Decided, Sheet
 from bakeoff.deploy.winner import Winner, fingerprint
 from bakeoff.errors import ConfigError, DataError
+from bakeoff.project import git
 from bakeoff.text import spreadsheet_cell
 
 _OUR_HEADER = re.compile(rb'"bakeoff\d*_probability","bakeoff\d*_clears_threshold"')
@@ -39,6 +41,7 @@ class Tally(msgspec.Struct):
 def check_place(out: Path, table: Path) -> None:
     if out.suffix.lower() != ".csv":
         raise ConfigError(f"--out writes CSV; name a file such as {out.stem or 'labelled'}.csv.")
+    keep_out_of_results(out)
     if out.exists():
         if out.samefile(table):
             raise ConfigError(f"{out} is the table to be read; choose another --out.")
@@ -57,6 +60,7 @@ def write(out: Path, sheet: Sheet, decider: Decider) -> Tally:
     with _alone(out):
         tally = _resumed(partial, note, files.digest(fingerprint(winner), read_as))
         with partial.open("ab") as file:
+            git.exclude(partial)
             file.truncate(tally.size)
             if tally.rows:
                 say(f"Resuming {out} after {tally.rows:,} of {sheet.rows:,} rows.")
@@ -74,6 +78,7 @@ def write(out: Path, sheet: Sheet, decider: Decider) -> Tally:
                 files.write_json(note, tally)
         partial.replace(out)
         note.unlink(missing_ok=True)
+    git.exclude(out)
     return tally
 
 

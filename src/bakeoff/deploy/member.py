@@ -6,13 +6,15 @@ import time
 from collections.abc import Sequence
 
 from bakeoff.candidates.base import Predictor
+from bakeoff.candidates.chat.reader import served
+from bakeoff.candidates.chat.spec import Chat
 from bakeoff.candidates.members import Member
 from bakeoff.candidates.predictor import build
 from bakeoff.console import say
 from bakeoff.deploy.flight import Flight
 from bakeoff.errors import BakeoffError, ServerFault, SetupError, TooLong
 from bakeoff.records import Answer, Case, Identity
-from bakeoff.servers import encoder, engine, identity
+from bakeoff.servers import encoder, identity
 from bakeoff.servers.dialects import dialect
 from bakeoff.servers.runtimes import Runtimes
 
@@ -53,6 +55,7 @@ class Served:
         self._runtimes = Runtimes(in_flight or 1)
         self._flight = Flight(spec, self._decide_one, in_flight)
         self._predictor: Predictor | None = None
+        self._engine_pid: int | None = None
         self._looking = threading.Lock()
         self._next_look = -math.inf
         self._trouble: BakeoffError | None = None
@@ -123,14 +126,17 @@ class Served:
             self._predictor = None
             self._runtimes.close()
         self._confirm(self._spec.identity)
-        self._predictor = self._predictor or build(self._spec, self._runtimes)
+        if not self._predictor:
+            if isinstance(spec := self._spec, Chat):
+                self._engine_pid = served(spec.model, spec.cache_policy, self._runtimes).pid
+            self._predictor = build(spec, self._runtimes)
         if self._trouble:  # that a server lists a model does not show that it works again
             self._predictor.decide([self._artificial])
 
     def _confirm(self, known: Identity) -> None:
         model = self._spec.model
         if model.on_engine and self._predictor:  # the engine keeps what it loaded, while it lives
-            if not all(_lives(pid) for pid, own in engine.open_now().items() if own == model):
+            if not _lives(self._engine_pid):
                 raise Down(f"The engine of {model.name} has stopped; ask again to restart it.")
             return
         same = identity.same_weights(model, known)
@@ -144,7 +150,7 @@ class Served:
         self._trouble, self._next_look = error, time.monotonic() + RETRY_S
 
 
-def _lives(pid: int) -> bool:
+def _lives(pid: int | None) -> bool:
     import psutil
 
     try:

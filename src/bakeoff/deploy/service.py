@@ -1,6 +1,7 @@
 """The routes of `bakeoff serve`. Nothing that a client sends is ever logged."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -22,6 +23,7 @@ from bakeoff.records import Answer
 T = TypeVar("T")
 WORKERS = 8  # requests that each winner works on at once
 HEALTH_S = 5
+LOG_S = 10  # between two lines about an outage
 THE_TEXTS_FAULT = ("empty_text", "too_long", "refused")
 
 
@@ -40,7 +42,7 @@ class Desk:
         workers = max(WORKERS, decider.in_flight)
         self._pool, self._free = ThreadPoolExecutor(workers), asyncio.Semaphore(workers)
         self._look: asyncio.Future[None] | None = None
-        self._logged = ""
+        self._quiet_until = 0.0
 
     async def answers(self, rows: Sequence[Input], request: Request) -> list[Answer]:
         waits = self._free.locked()
@@ -64,9 +66,9 @@ class Desk:
         return self._log(str(look.exception() or ""))
 
     def _log(self, trouble: str) -> str:
-        if trouble != self._logged:
-            say(f"{self.winner.task.name}: {trouble or 'Its model is back.'}")
-        self._logged = trouble
+        if trouble and time.monotonic() >= self._quiet_until:
+            say(f"{self.winner.task.name}: {trouble}")
+            self._quiet_until = time.monotonic() + LOG_S
         return trouble
 
 
