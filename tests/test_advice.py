@@ -162,3 +162,8 @@ def test_where_background_words_hurt_the_step_is_to_leave_them_out():
 def test_a_cascade_in_half_the_time_is_advised_if_it_is_as_accurate():
     assert "--cascade" in commands(field(HEADS, manifest=hint(0.61, mean_ms=90.0)))[0]
     assert "--cascade" not in commands(field(HEADS, manifest=hint(0.59, mean_ms=90.0)))[0]
+
+
+def test_a_cascade_of_others_is_advised_only_if_it_improves_on_one_that_is_no_worse():
+    assert "--cascade" in commands(field({"a": 0.59} | HEADS, 900, manifest=hint(0.7)))[0]
+    assert "--cascade" not in commands(field({"a": 0.8} | HEADS, 900, manifest=hint(0.7)))[0]

@@ -99,35 +99,34 @@ class _Adviser:
             yield Step("let the candidates learn from some of your rows", "bakeoff run learn=true")
 
     def _cascade(self, chosen: Standing) -> Iterator[Step]:
-        present = [setup.members for setup in self.run.manifest.setups]
-        hints = [
-            hint
-            for hint in self.run.manifest.cascade_hints
-            if hint.task == self.name
-            and [hint.first, hint.then] not in present
-            and self._beats(hint, chosen)
-        ]
-        if not hints:
-            return
-        best = max(hints, key=lambda hint: (hint.accuracy, -hint.mean_ms))
-        name = f"{best.first}_then_{best.then}"[:64]
-        yield Step(
-            f"try asking {best.then} only where {best.first} is unsure. On {best.rows:,} training "
-            f"rows that was {percent(best.accuracy)} right at {duration(best.mean_ms)} a decision, "
-            f"against {percent(best.alone[chosen.model])} for {chosen.model}",
-            f"bakeoff add-model {name} --cascade {best.first},{best.then} && bakeoff run",
-            (best.first, best.then),
-        )
+        entered = [setup.members for setup in self.run.manifest.setups]
+        for hint in sorted(self.run.manifest.cascade_hints, key=lambda h: (-h.accuracy, h.mean_ms)):
+            if hint.task != self.name or [hint.first, hint.then] in entered:
+                continue
+            if (rival := self._yardstick(hint, chosen)) and self._beats(hint, rival, chosen):
+                name = f"{hint.first}_then_{hint.then}"[:64]
+                yield Step(
+                    f"try asking {hint.then} only where {hint.first} is unsure. On {hint.rows:,} "
+                    f"training rows that was {percent(hint.accuracy)} right at about "
+                    f"{duration(hint.mean_ms)}, against {percent(hint.alone[rival])} for {rival}",
+                    f"bakeoff add-model {name} --cascade {hint.first},{hint.then} && bakeoff run",
+                    (hint.first, hint.then),
+                )
 
-    def _beats(self, hint: CascadeHint, chosen: Standing) -> bool:
-        """As a verdict would see it: better by more than the margin, or as good and much faster."""
-        if chosen.variant or chosen.model not in hint.alone:
-            return False  # the hint has no figure for it on the same rows
-        if hint.mean_ms > (self.run.rules.max_p95_ms or hint.mean_ms):
+    def _yardstick(self, hint: CascadeHint, chosen: Standing) -> str | None:
+        """A model with a figure on the hint's rows: the chosen one, or one that is no worse."""
+        known = [s for s in self.verdict.standings if s.model in hint.alone and not s.variant]
+        if chosen in known:
+            return chosen.model
+        return next((s.model for s in known if s.gap >= chosen.gap), None)
+
+    def _beats(self, hint: CascadeHint, rival: str, chosen: Standing) -> bool:
+        """As a verdict would see it: better by the margin, or as good and much faster."""
+        if hint.mean_ms > (self.run.rules.max_p95_ms or math.inf):
             return False
-        gain = hint.accuracy - hint.alone[chosen.model]
+        gain = hint.accuracy - hint.alone[rival]
         faster = hint.mean_ms <= (chosen.mean_ms or 0) / 2
-        return gain > self.run.rules.margin or (gain >= 0 and faster)
+        return gain >= self.run.rules.margin or (gain >= 0 and faster)
 
     def _insist(self) -> Iterator[Step]:
         """The margin can favour a fast candidate that misses the target over one that meets it."""

@@ -92,7 +92,10 @@ def _automation(run: Run, cell: CellScore, who: str) -> Section:
         if cell.costs:
             finding += " Each row counts at the cost of missing its label."
     elif found.status == "too_few_rows":
-        finding = f"It takes at least {found.rows_needed:,} rows to certify any share at {target}."
+        finding = (
+            f"Only {found.rows:,} of its rows count towards a certificate, and one at {target} "
+            f"takes at least {found.rows_needed:,}."
+        )
     else:
         finding = f"No share could be certified at {target} on {counted(found.rows, 'row')}."
     shown = found.curve

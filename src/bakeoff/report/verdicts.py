@@ -152,7 +152,7 @@ def _costliest_label(cell: CellScore, index: int) -> Iterator[str]:
 def _automation(run: Run, cell: CellScore) -> str:
     found, target = cell.automation, goal(cell.automation.target)
     if found.status == "too_few_rows":
-        return f"It takes at least {found.rows_needed:,} rows to show what it can decide alone."
+        return "It answered too few rows to show what share it can decide alone."
     it = f"At {cell.background_words:,} words it" if len(run.lengths) > 1 else "It"
     if found.threshold is None:
         return f"{it} is not shown to reach {target} even on the rows that it is surest of."
