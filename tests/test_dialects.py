@@ -130,7 +130,7 @@ REFUSALS = {
     ),
     "diffusion, seed": (
         lambda request: "seed" in request,
-        "The min_p, seed, min_tokens sampling parameters are not yet supported with diffusion models.",
+        "The min_p and seed parameters are not yet supported with diffusion models.",
     ),
     "diffusion, schema": (
         lambda request: "response_format" in request,
@@ -155,6 +155,13 @@ def test_what_one_model_refuses_is_allowed_for_also_by_its_winner(starter, on, n
     assert ("no prefill" in starter.read("report.md")) == (name == "no prefill")
 
 
+@pytest.mark.parametrize("readout", ["auto", "logprobs", "json"])
+def test_a_refusal_with_no_remedy_is_quoted_before_anything_is_measured(starter, on, readout):
+    on("ollama", script=refusing(lambda _: True, "unknown field top_p", 422))
+    with pytest.raises(SetupError, match=r"It said: .*unknown field top_p"):
+        starter.infer(readouts=[readout])
+
+
 @pytest.mark.parametrize("readout", ["systemone", "json"])
 def test_auto_on_omlx_takes_systemone_where_the_model_has_it(starter, on, readout):
     refusal = refusing(lambda request: "questions" in request, "Not supported for this model")
@@ -173,6 +180,7 @@ def test_invalid_output_behind_localjev_is_the_models_failure_at_the_first_try(s
         if "green" in target_of(request):
             time.sleep(0.03)
             return Raw(502, b'{"detail": "model output remained invalid after 3 attempt(s)"}')
+        return None
 
     on("systemone", script=invalid)
     failed = [row for row in starter.infer() if not row["ok"]]

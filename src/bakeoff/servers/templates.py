@@ -15,6 +15,7 @@ from bakeoff.servers import chat
 from bakeoff.servers.chat import Prompt, Quirks
 from bakeoff.servers.client import dig, is_local, parse_json
 from bakeoff.servers.dialects import dialect
+from bakeoff.servers.faults import Answered
 from bakeoff.servers.raw import Template
 
 Post = Callable[[str, dict[str, Any]], dict[str, Any]]
@@ -43,7 +44,9 @@ def learn(model: Model, quirks: Quirks, post: Post) -> Quirks:
         try:
             if template := _pieces(model, tried, post):
                 return replace(tried, template=_settled(_counted(model, tried, template, post)))
-        except Refused as refusal:
+        except (Refused, Answered) as refusal:
+            if isinstance(refusal, Answered) and refusal.status != 500:
+                raise  # 500 is how some servers pass on a template's error
             why = Unknown(f"its server answered with status {refusal.status}")
     raise why
 

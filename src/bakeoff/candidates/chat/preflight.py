@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -84,11 +85,9 @@ class _Trying:
                 return replace(self._json(), provisional=checks.provisional)
             return checks
         except Refused as refusal:  # a decision model may have no chat route
-            try:
+            with suppress(Refused):
                 if self._dialect.systemone and not (checks := self._systemone()).impossible:
                     return checks
-            except Refused:
-                pass
             raise refusal from None
 
     def _systemone(self) -> Checks:
@@ -131,19 +130,13 @@ class _Trying:
 
     def _with_labels(self, checks: Checks) -> Checks:
         """Logprobs are of use only if the reply is likely to begin with a label."""
-        most, found = checks.top_logprobs, []
-        for count in sorted({most, *(cap for cap in (20, 10, 5) if cap < most)}, reverse=True):
-            try:
-                checks, reply = self._adapted(replace(checks, top_logprobs=count))
-            except Refused:
-                continue
-            found = tokens.listed(reply)
-            likeliest = max(found, key=lambda token: token.probability).text if found else ""
-            if reply.reasoning or "<think>" in likeliest:
-                if "template" not in checks.quirks:
-                    self._require_leave_to_think()
-                return Checks(readout="logprobs", impossible="its replies start with thinking")
-            break
+        checks, reply = self._most_tokens(checks)
+        found = tokens.listed(reply)
+        likeliest = max(found, key=lambda token: token.probability).text if found else ""
+        if reply.reasoning or "<think>" in likeliest:
+            if "template" not in checks.quirks:
+                self._require_leave_to_think()
+            return Checks(readout="logprobs", impossible="its replies start with thinking")
         if not found:
             why = "its server returns no logprobs"
             return Checks(readout="logprobs", impossible=why, provisional=True)
@@ -152,6 +145,14 @@ class _Trying:
         if sum(match.probability for match in matches) < LEAST_LABEL_MASS:
             return Checks(readout="logprobs", impossible="its replies do not begin with a label")
         return checks
+
+    def _most_tokens(self, checks: Checks) -> tuple[Checks, Completion]:
+        most = checks.top_logprobs
+        for count in sorted({most, *(cap for cap in (20, 10, 5) if cap < most)}, reverse=True):
+            with suppress(Refused):
+                return self._adapted(replace(checks, top_logprobs=count))
+        # If it is not the logprobs that are refused, this raises with the reason.
+        return self._adapted(Checks(readout="json"))
 
     def _adapted(self, checks: Checks) -> tuple[Checks, Completion]:
         """Allow for each refusal that has a remedy, until the request is taken."""
