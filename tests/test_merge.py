@@ -91,6 +91,20 @@ def test_what_makes_another_model(one, other, models):
     assert sorted({setup.model for setup in merged.manifest.setups}) == models
 
 
+def test_answers_of_an_earlier_revision_join_a_later_one_only_if_they_are_the_same():
+    def read(revision, server="vllm", **changes):
+        identity = Identity(server=server, id="m")
+        results = part(1, readout="logprobs", code=f"logprobs {revision}", identity=identity)
+        own = {"readout": "logprobs", "label_mass": 1.0, **changes}
+        return replace(results, rows=[replace(row, **own) for row in results.rows])
+
+    unseen = read(1, probabilities=[1.0, 0.0, 0.0])
+    assert len(names(merge([read(1), read(2)]))) == len(names(merge([read(1), unseen]))) == 1
+    assert [setup.code for setup in merge([read(2), read(1)]).manifest.setups] == ["logprobs 2"]
+    for parts in ([unseen, read(2)], [read(1), read(3)], [read(1, "mlx_lm"), read(2, "mlx_lm")]):
+        assert len(names(merge(parts))) == 2
+
+
 def test_replies_stand_in_for_a_digest_with_room_for_rounding():
     def heard(shift):
         replies = None if shift is None else [{"a": -1 - shift, "b": -2 + shift}] * 5

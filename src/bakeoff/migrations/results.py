@@ -9,6 +9,7 @@ from bakeoff.records import RESULTS_VERSION, Manifest, Row, Setup
 
 # Its setups name the hash of the code that asked. That of 0.1.0 is each readout's first revision.
 _FIRST_REVISION = "c5374cc99a36d7bee24b15349703724dd86197a1fbcaa5095ad4beefe3ff8b20"
+_WITHOUT_PREFILL = ("ollama", "mlx_lm")  # under the first revision
 
 Place = tuple[str, int | None, str]  # a task, a seed and a target position
 
@@ -35,6 +36,23 @@ def migrated(manifest: Manifest, rows: Sequence[Row]) -> Manifest:
         for name, task in manifest.tasks.items()
     }
     return replace(manifest, format_version=RESULTS_VERSION, setups=setups, tasks=tasks)
+
+
+def reading(setup: Setup, rows: Sequence[Row]) -> dict[str, object]:
+    """What must agree for answers to have been read in one way.
+
+    Most answers of the first revision of `logprobs` are those of the second, and go with either.
+    """
+    if setup.code not in ("logprobs 1", "logprobs 2"):
+        return {"code": setup.code}
+    told: dict[str, object] = {"code": "logprobs 1 or 2"}
+    if setup.code == "logprobs 1" and setup.identity and not setup.training_rows:
+        from bakeoff.migrations.chat import read_alike
+
+        asked_alike = setup.identity.server not in _WITHOUT_PREFILL
+        if asked_alike and all(read_alike(row.readout, row.labels, row) for row in rows):
+            return told
+    return told | {"revision": setup.code}
 
 
 def _conditions(each: Row | Setup) -> tuple[object, ...]:

@@ -4,12 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from bakeoff.records import Results, Row, Setup
-from bakeoff.store.naming import slot
-
-
-def place(each: Row | Setup) -> tuple[Hashable, ...]:
-    return each.model, *slot(each)
+from bakeoff.records import Results, Row
+from bakeoff.store.naming import place
 
 
 def unfinished(parts: Sequence[Results]) -> list[Results]:

@@ -11,7 +11,7 @@ from bakeoff import files
 from bakeoff.errors import DataError
 from bakeoff.records import Manifest, Results, Row, Setup, TaskInfo
 from bakeoff.store import completeness, folder, localjev, naming
-from bakeoff.store.completeness import place
+from bakeoff.store.naming import place
 
 T = TypeVar("T")
 JUDGING = ("margin", "min_accuracy", "max_p95_ms", "target_accuracy")
@@ -78,8 +78,8 @@ def _age(row: Row) -> tuple[str, bool]:
 def _setups(manifests: Sequence[Manifest]) -> list[Setup]:
     """For each candidate and task, the latest of those that know the most."""
 
-    def knowledge(setup: Setup) -> tuple[bool, ...]:
-        return bool(setup.frozen), bool(setup.code), bool(setup.checks), bool(setup.identity)
+    def knowledge(setup: Setup) -> tuple[bool, str, bool, bool]:
+        return bool(setup.frozen), setup.code or "", bool(setup.checks), bool(setup.identity)
 
     setups: dict[Hashable, Setup] = {}
     for setup in (setup for manifest in manifests for setup in manifest.setups):

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from bakeoff import files
+from bakeoff.migrations.results import reading
 from bakeoff.records import Results, Row, Setup
 
 Traits = dict[Hashable, object]  # two things differ if they disagree on a trait that both have
@@ -22,9 +23,13 @@ def tell_apart(parts: Sequence[Results]) -> list[Results]:
     for part in parts:
         new_variants = variants.names(_variant_traits(part))
         setups = [_renamed(setup, {}, new_variants) for setup in part.manifest.setups]
-        traits: dict[str, Traits] = {row.model: {} for row in part.rows}
-        for setup in setups:
-            traits.setdefault(setup.model, {}).update(_model_traits(setup, heard))
+        answered = defaultdict(list)
+        for row in part.rows:
+            answered[place(row)].append(row)
+        traits: dict[str, Traits] = {own[0].model: {} for own in answered.values()}
+        for setup, stored in zip(setups, part.manifest.setups, strict=True):
+            own = _model_traits(setup, answered.get(place(stored), []), heard)
+            traits.setdefault(setup.model, {}).update(own)
         cascades = {setup.model: setup.members for setup in setups if setup.members}
         new_models = models.names({m: own for m, own in traits.items() if m not in cascades})
         for name, members in cascades.items():
@@ -92,7 +97,7 @@ def _variant_traits(part: Results) -> dict[str, Traits]:
     return traits
 
 
-def _model_traits(setup: Setup, heard: _Heard) -> Traits:
+def _model_traits(setup: Setup, rows: Sequence[Row], heard: _Heard) -> Traits:
     """A run that was stopped early knows only some of them."""
     ready = setup.frozen or setup.code
     traits: Traits = {"kind": setup.kind, ("url", setup.machine): setup.url_hash}
@@ -105,17 +110,17 @@ def _model_traits(setup: Setup, heard: _Heard) -> Traits:
             traits["replies", setup.machine] = heard.number(identity.replies)
     if ready:
         traits["request"] = setup.request
-        traits["code", setup.readout] = setup.code
+        traits |= {(setup.readout, name): value for name, value in reading(setup, rows).items()}
         traits["training", setup.task, setup.variant, setup.seed] = setup.training
     if setup.training_rows and setup.frozen:  # another release may fit the same rows differently
-        traits["fit", slot(setup)] = setup.frozen
+        traits["fit", place(replace(setup, model=""))] = setup.frozen
     return traits
 
 
-def slot(each: Row | Setup) -> tuple[Hashable, ...]:
+def place(each: Row | Setup) -> tuple[Hashable, ...]:
     """A candidate on a task, under one set of conditions, at any length."""
     conditions = (each.cache_policy, each.target_position, each.concurrency, each.trial, each.seed)
-    return each.readout, each.variant, each.task, each.machine, *conditions
+    return each.model, each.readout, each.variant, each.task, each.machine, *conditions
 
 
 def _renamed(record: R, models: Names, variants: Names) -> R:
