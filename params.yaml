@@ -2,7 +2,7 @@
 models: [tfidf, minilm, smollm2_135m, smollm2_360m]
 readouts: [auto]  # auto, logprobs, json, systemone
 tasks: [support_team, support_refund, support_mood]
-samples_per_task: 2000  # in a race, the most
+samples_per_task: 120  # in a race, the most
 learn: true  # set rows apart for the candidates to learn from
 race: true  # stop asking once the verdict is settled
 seed: 20260918
@@ -10,10 +10,10 @@ trial: 1  # raise it to measure everything afresh
 
 # Bury the evidence among this many irrelevant words.
 background: neutral
-background_words: [0, 48]
+background_words: [0, 16]
 target_position: middle  # start, middle, end
 
-cache_policies: [bust-prefix]  # bust-prefix, shared-prefix
+cache_policies: [shared-prefix]  # bust-prefix, shared-prefix
 concurrency: 1
 request:
   temperature: 0

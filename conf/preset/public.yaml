@@ -2,7 +2,7 @@
 models: [tfidf, minilm, smollm2_135m, smollm2_360m]
 readouts: [auto]  # auto, logprobs, json, systemone
 tasks: [ag_news, boolq, sst5]
-samples_per_task: 2000  # in a race, the most
+samples_per_task: 200  # in a race, the most
 learn: true  # set rows apart for the candidates to learn from
 race: true  # stop asking once the verdict is settled
 seed: 20260918
