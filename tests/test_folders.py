@@ -29,7 +29,14 @@ def test_rescoring_needs_no_server_and_changes_no_figure(project, server):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("{", "{{"), ('"gold":1', '"gold":7'), ("t:1", "t:0"), ("[0.", "[9.")]
+    ("old", "new"),
+    [
+        ("{", "{{"),
+        ('"gold":1', '"gold":7'),
+        ("t:1", "t:0"),
+        ("[0.", "[9."),
+        ('order":null', 'order":[1]'),
+    ],
 )
 def test_a_damaged_row_is_refused_with_its_number(starter, old, new):
     folder.write(Path("a"), synthetic([0.9], 3))

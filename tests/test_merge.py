@@ -8,9 +8,12 @@ from fake_server import Raw
 from helpers import jsonl, synthetic
 from msgspec.structs import replace
 
+from bakeoff import plan
 from bakeoff.errors import BakeoffError, DataError
+from bakeoff.project import dial
 from bakeoff.records import Checks, Identity, Setup
 from bakeoff.scoring.summarise import summarise
+from bakeoff.stages import infer
 from bakeoff.store import folder, runs
 from bakeoff.store.merge import merge
 
@@ -48,6 +51,18 @@ def test_merging_counts_a_shared_row_once_and_keeps_other_weights_apart(project,
 def test_a_sweep_over_two_addresses_pools_nothing(project, server, serve):
     project.run(f"stages.infer -m model=alpha model.url={server.url},{serve('ollama').url}")
     assert [row["model"] for row in project.rows()] == ["alpha"] * 12 + ["alpha#2"] * 12
+
+
+def test_a_sweep_over_conditions_renames_nobody(project):
+    project.add_colours(60)
+    project.set(models=["alpha", "tfidf"], learn=True, samples_per_task=4)
+    project.cli("add-variant", "colours", "shown", "--shots", 1)
+    sweep = [{}, {"seed": 2}, {"cache_policies": ["bust-prefix"]}, {"background_words": [9]}]
+    sweep += [{"samples_per_task": 6}, {"concurrency": 2}, {"trial": 2}]
+    infer.direct([plan.make(dial.applied(changes)) for changes in sweep])
+    (merged,) = latest(1)
+    assert set(names(merged)) == {"alpha (logprobs)", "alpha (logprobs, shown)", "tfidf (head)"}
+    assert not merged.manifest.partial
 
 
 def test_a_merge_neither_mixes_gold_labels_nor_overwrites_results(starter):

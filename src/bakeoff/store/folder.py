@@ -162,6 +162,8 @@ def _fault(row: Row, labels: list[str]) -> str | None:
         return f"its labels are not those of task {row.task}"
     if not 0 <= row.gold < len(labels) or row.elapsed_ms < 0 or (row.rank or 0) < 0:
         return "its gold label, time or rank is out of range"
+    if row.option_order and sorted(row.option_order) != list(range(len(labels))):
+        return "its option order does not hold each label once"
     if not row.ok:
         return None
     for prediction in (row.prediction, row.raw_prediction or 0):
