@@ -273,6 +273,12 @@ def test_columns_can_be_given_by_number(saved, name, content):
     assert wanted(saved(name, content), ["2", "1"]) == [["One, two, and", "1"], ["Three", "2"]]
 
 
+@pytest.mark.parametrize("end", ["\n", ",,\n"])
+def test_a_spill_is_found_without_a_header_too(saved, end):
+    path = saved("t.csv", "a,One, and more\n" + f"b,Two{end}a,Three{end}")
+    assert list(problems(path, ["2", "1"])) == [1]
+
+
 def test_a_workbooks_rows_and_columns_have_the_numbers_that_excel_shows(saved):
     path = saved("t.xlsx", as_xlsx([[], [], [None, "One", "a"], [], [None, "Two", 2.0]]))
     assert list(tables.read(path, ["2", "3"])) == [(3, ["One", "a"]), (5, ["Two", "2"])]

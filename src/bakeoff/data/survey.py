@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bakeoff.config import Task
+from bakeoff.config import Pin, Task
 from bakeoff.data import examples, split, tables
 from bakeoff.data.tables.base import as_text
 from bakeoff.errors import ConfigError, DataError, some
@@ -64,9 +64,10 @@ def entries(task: Task, table: tables.Table) -> Iterator[Entry]:
     if label_at in input_positions:
         raise ConfigError(f"Task {task.name} would show the model its label column '{task.label}'.")
     text_columns = len(task.text)
+    tidy = str if isinstance(task.file, Pin) else examples.tidy_cell
     shared = functools.lru_cache(2**12)(str)  # one string for each label, and not for each row
     for position, (number, row, problem) in enumerate(table.rows):
-        inputs = examples.tidy(task, [row[at] for at in input_positions])
+        inputs = [tidy(row[at]) for at in input_positions]
         texts = inputs[:text_columns]
         if problem or not any(texts):
             yield number, "", "", b"", "", problem or _EMPTY

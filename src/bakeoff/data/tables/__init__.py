@@ -69,14 +69,6 @@ def read(
             yield number, [cells[position] for position in table.positions]
 
 
-def has_columns(path: Path, columns: Sequence[str], encoding: str) -> bool:
-    try:
-        next(read(path, columns, encoding), None)
-    except DataError:
-        return False
-    return True
-
-
 def _limited(request: Request, rows: Iterator[Row]) -> Iterator[Row]:
     with _decoding(request):
         yield from itertools.islice(rows, MAX_ROWS)

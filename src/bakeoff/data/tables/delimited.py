@@ -102,10 +102,10 @@ def _fitted(
 
 
 def _spilt(number: int, cells: list[str], named: int, headerless: bool) -> str:
-    above = "a first row" if headerless else "a header"
+    where = "where most rows have" if headerless else "under a header of"
     fix = "put double quotes around text that contains the separator, or name the other columns"
     if any(cell.lstrip().startswith("'") for cell in cells[:named]) and any(
         cell.rstrip().endswith("'") for cell in cells[1:]
     ):
         fix = f"{header.ONLY_DOUBLE_QUOTES}, so put double quotes in their place"
-    return f"line {number}: {len(cells)} cells under {above} of {named}; {fix}"
+    return f"line {number}: {len(cells)} cells {where} {named}; {fix}"

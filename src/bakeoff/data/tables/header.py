@@ -1,6 +1,7 @@
 """Find a table's header, and the wanted columns in it."""
 
 import re
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -108,11 +109,20 @@ def settle(
     """The header among a file's first rows, and what `locate` finds in it."""
     header = list(rows[found.at]) if rows else []
     if found.headerless:
-        header = [str(position + 1) for position in range(len(header))]
+        header = _numbered(rows[found.at :], request.columns)
     try:
         return header, *locate(request, header)
     except DataError as error:
         raise DataError(f"{error}{hint(request, header, rows[found.at + 1 :])}") from None
+
+
+def _numbered(rows: Sequence[Sequence[str]], columns: Sequence[str]) -> list[str]:
+    """Columns that most rows leave empty get no name, so that text which spills there is seen."""
+    filled = [max((n for n, cell in enumerate(row, 1) if cell.strip()), default=0) for row in rows]
+    wanted = [int(column) for column in columns if int(column) <= max(map(len, rows))]
+    named = max([min(statistics.multimode(filter(None, filled)), default=0), *wanted])
+    usual = min(statistics.multimode(len(row) for row in rows if row))
+    return [str(number) for number in range(1, named + 1)] + [""] * (usual - named)
 
 
 def repeats(header: list[str]) -> list[str] | None:

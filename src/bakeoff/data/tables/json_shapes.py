@@ -88,17 +88,17 @@ def _values(path: Path, file: TextIO, limit: int, *, in_array: bool) -> Iterator
         else:
             yield value
             continue
-        # The value may only be incomplete.
-        more = file.read(max(_BLOCK_CHARS, len(text) - at)) if len(text) - at <= limit else ""
-        if more:
-            line, text, at = line + text.count("\n", 0, at), text[at:] + more, 0
-        elif at == len(text) and not in_array:
-            return
-        else:
+        if len(text) - at > limit:
             raise DataError(
                 f"{path}, line {where} is not a JSON object of at most {limit:,} characters: "
                 f"{problem}; correct it, or write one row per line."
             )
+        if more := file.read(max(_BLOCK_CHARS, len(text) - at)):  # it may only be incomplete
+            line, text, at = line + text.count("\n", 0, at), text[at:] + more, 0
+        elif at == len(text) and not in_array:
+            return
+        else:
+            raise DataError(f"{path}, line {where} is not a JSON object: {problem}.")
 
 
 def _unwrapped(document: Any) -> Iterator[Any]:

@@ -34,6 +34,10 @@ class Lines:
         self._fresh = enumerate(itertools.chain([first], iter(read, "")), 1)
         self._put_back: list[tuple[int, str]] = []  # the next is the last
         self._reread = 0
+        self._spaced_quote = f'{delimiter} "'
+        # Most records are one line, and making a reader for each would take longer than reading.
+        self._line: list[str] = []
+        self._one_line = csv.reader(iter(self._line.pop, ""), delimiter=delimiter, strict=True)
 
     def __iter__(self) -> Iterator[tuple[int, str]]:
         while line := self._put_back.pop() if self._put_back else next(self._fresh, None):
@@ -52,6 +56,16 @@ class Lines:
 
     def record(self, first: str) -> tuple[list[str], list[str], str]:
         """The cells of the record that starts with this line, its lines, and what breaks it."""
+        if self._spaced_quote not in first:
+            self._line.append(first)
+            try:
+                if len(cells := next(self._one_line)) <= MAX_COLUMNS:
+                    return cells, [first], ""
+            except (csv.Error, IndexError):  # the latter: it asked for a second line
+                pass
+        return self._any_record(first)
+
+    def _any_record(self, first: str) -> tuple[list[str], list[str], str]:
         taken = [first]
 
         def feed() -> Iterator[str]:
@@ -64,7 +78,7 @@ class Lines:
                 yield line
 
         # Typed by hand, a quoted cell often follows a space. Otherwise spaces are text.
-        spaced = f'{self.delimiter} "' in first and f'{self.delimiter} ""' not in first
+        spaced = self._spaced_quote in first and f'{self._spaced_quote}"' not in first
         reader = csv.reader(feed(), delimiter=self.delimiter, strict=True, skipinitialspace=spaced)
         try:
             cells = next(reader)

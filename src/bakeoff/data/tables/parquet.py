@@ -86,6 +86,8 @@ def _rows(
                     raise too_long(path, f"row {number}")
                 if (left := left - size) < 0:
                     raise expands(path, limit)
+                if not size and len(needed) > 1:
+                    continue
                 spilt = spill is not None and row[spill].strip()
                 yield number, list(row), header.spilt(f"row {number}") if spilt else ""
         if number != file.metadata.num_rows:
