@@ -195,6 +195,11 @@ def test_a_damaged_sheet_gives_rows_or_a_clear_error(saved, damage):
     rows_or_a_clear_error(saved("t.xlsx", out.getvalue()))
 
 
+def test_spaces_are_text_beside_a_cell_that_ends_in_a_separator(saved):
+    rows = [["one, ", " a"], [' "two"', " b"]]
+    assert wanted(saved("t.csv", as_csv([HEADER, *rows]))) == rows
+
+
 def test_quotes_in_a_published_tsv_are_text():
     rows = wanted(INPUTS / "tsv-swallowed-rows.tsv")
     assert [label for _, label in rows] == ["yes", "no", "no", "yes", "no", "yes"]

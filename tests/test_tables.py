@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import types
 import unicodedata
 from pathlib import Path
@@ -185,7 +186,7 @@ def test_a_task_written_by_hand(project, server):
     system, user = (m["content"] for m in min(server.measured, key=str)["messages"])
     assert "no (a refusal), 010" in system
     assert "subject: Hi\nbody: it is no\nEND TARGET\nAbout ${x}, not ${HOME} or {{topic}}?" in user
-    assert "The present system is right on 50.0%" in project.out
+    assert re.search(r"the present system +in use +2 +50.0%", project.out)
 
 
 def test_editing_a_table_asks_only_the_changed_rows(project, server):

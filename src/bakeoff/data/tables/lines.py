@@ -78,7 +78,9 @@ class Lines:
                 yield line
 
         # Typed by hand, a quoted cell often follows a space. Otherwise spaces are text.
-        spaced = self._spaced_quote in first and f'{self._spaced_quote}"' not in first
+        spaced = self._spaced_quote in first and any(
+            cell.startswith(' "') for cell in next(csv.reader([first], delimiter=self.delimiter))
+        )
         reader = csv.reader(feed(), delimiter=self.delimiter, strict=True, skipinitialspace=spaced)
         try:
             cells = next(reader)
