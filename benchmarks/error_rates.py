@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from bakeoff.records import Manifest, Results, Row, TaskInfo
+from bakeoff.records import Manifest, Results, TaskInfo
 from bakeoff.scoring import betting, contests, gate, threshold
 from bakeoff.scoring.rounds import Rounds
 from benchmarks import simulated
@@ -122,16 +122,14 @@ def costs(random, beside_another):
 
 
 def as_rows(scores, gold, task="t", words=0):
-    shared = {"readout": "json", "cache_policy": "bust-prefix", "labels": ["no", "yes"], "ok": True}
+    shared = {"readout": "json", "cache_policy": "bust-prefix", "labels": ["no", "yes"]}
     return [
-        Row(
+        simulated.result(
+            task,
+            rank,
+            words,
             **shared,
             model=str(model),
-            task=task,
-            background_words=words,
-            example_id=f"{task}:{rank}",
-            text_hash=f"text {rank}",
-            rank=rank,
             gold=label,
             prediction=label if is_right else 1 - label,
             elapsed_ms=1.0 + model,

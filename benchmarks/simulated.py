@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
+from bakeoff.records import Row
 from bakeoff.scoring.judge import Contest, Judge
 from bakeoff.scoring.rounds import Examples, Rounds
 from bakeoff.scoring.schedule import next_round
@@ -52,3 +53,9 @@ def race(rounds, scores, times=None):
 
 def four_labels(random, rows):
     return Rounds([examples(random.integers(4, size=rows))])
+
+
+def result(task, rank, words, **fields):
+    """A valid answer. Examples of one rank have the same text in every task."""
+    example = {"task": task, "example_id": f"{task}:{rank}", "text_hash": f"text {rank}"}
+    return Row(**example, **fields, rank=rank, background_words=words, ok=True)

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from bakeoff.records import Manifest, Results, Row, Setup, TaskInfo
+from bakeoff.records import Manifest, Results, Setup, TaskInfo
 from bakeoff.scoring import schedule
 from bakeoff.scoring.contests import verdicts
 from benchmarks import simulated
@@ -23,16 +23,13 @@ def sample(accuracies, rows, *, times=None, tasks="t", lengths=(0,), seed=0, **c
                 given = label if own[rank] else (label + 1) % 4
                 top = 0.7 - 0.29 * np.tanh(draws[index, rank]).item()
                 made += [
-                    Row(
+                    simulated.result(
+                        task,
+                        rank,
+                        words,
                         **who,
-                        task=task,
-                        background_words=words,
-                        example_id=f"{task}:{rank}",
-                        text_hash=f"text {rank}",
-                        rank=rank,
                         gold=label,
                         labels=labels,
-                        ok=True,
                         prediction=given,
                         probabilities=[top if n == given else (1 - top) / 3 for n in range(4)],
                         elapsed_ms=times[index] if times else 1000.0 * (index + 1),

@@ -83,7 +83,7 @@ class Rounds:
         if count <= len(self._joined):
             credit = JOINED_SHARE if tasks > 1 else 1
             return self._joined[:count], self._joined_shares[:count], 1, credit
-        # A geometric mean of p-values, times e, is a p-value (Vovk and Wang, 2020).
+        # However p-values depend on each other, e times their geometric mean is a p-value.
         return self._apart[:count], self._shares[:count], tasks, (1 - JOINED_SHARE) / math.e
 
     def mean(self, scores: Scores) -> float:

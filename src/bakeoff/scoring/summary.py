@@ -49,16 +49,6 @@ class Overall(Figures, frozen=True, kw_only=True):
     macro_weighted_accuracy: float | None = None  # where any of the tasks has costs
 
 
-class Fitted(Record, frozen=True, kw_only=True):
-    """Accuracy, NLL and ECE are cross-fitted; the parameters are fitted on all rows."""
-
-    accuracy: float
-    nll: float
-    ece: float
-    temperature: float
-    bias: list[float]
-
-
 class Raw(Record, frozen=True, kw_only=True):
     """The same rows before fitting and costs."""
 
@@ -124,7 +114,6 @@ class CellScore(Figures, frozen=True, kw_only=True):
     ece_if_calibrated: float | None = None
     mae: float | None = None
     reliability: list[tuple[float, float, int]] = []
-    calibrated: Fitted | None = None
     same_label: tuple[str, float] | None = None  # given for nearly every row, and how often
     same_position: tuple[int, float] | None = None  # counted from 1
     costs: list[float] | None = None  # of missing each label
