@@ -91,7 +91,8 @@ def ag_news(_):
         ):
             own = [row for row in rows if row["variant"] == variant]
             fitted = sum(row["prediction"] == row["gold"] for row in own) / len(own)
-            raw = sum(row["raw_prediction"] == row["gold"] for row in own) / len(own)
+            before = "raw_prediction" if any(r["raw_probabilities"] for r in own) else "prediction"
+            raw = sum(row[before] == row["gold"] for row in own) / len(own)
             figure = f"{fitted:.1%} of {len(own)} rows (raw {raw:.1%})"
             show(f"AG News, `smollm2_135m`, {work}", figure, f"{target:.0%}", fitted >= target)
 
