@@ -3,6 +3,8 @@
 Ollama is started only where there is nothing but loopback, so fetch the weights first:
 
     unshare --map-root-user --net sh -c 'ip link set lo up && python -m benchmarks.servers'
+
+MLX for Linux brings a slow BLAS. Name a fast one in MLX_BLAS, such as the path of libopenblas.so.
 """
 
 import argparse
@@ -67,12 +69,14 @@ def mlx_lm(port, url):
     model = mlx_folder(Path("smol").absolute())
     Path("hub").mkdir()
     env = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(model.parent)}
+    if blas := ENVIRONMENT.get("MLX_BLAS"):
+        env |= {"LD_PRELOAD": blas, "OMP_NUM_THREADS": "1"}
     with serving(["mlx_lm.server", "--model", model, "--port", port], url, env):
         yield model
 
 
 def mlx_folder(target):
-    """The same weights as float32, which MLX multiplies many times faster on a CPU."""
+    """The same weights as float32, since MLX leaves only that to its BLAS."""
     target.mkdir()
     for pin in catalog.model(MODEL).checkpoint.pins():
         shutil.copy(hub.fetch(pin, "model"), target / pin.path)
