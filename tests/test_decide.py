@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from fake_server import Raw, target_of
 from helpers import REPO, write_csv
+from hesitant_server import Hesitant
 
 from bakeoff import catalog
 from bakeoff.deploy import Decider, flight, inputs, member
@@ -164,6 +165,28 @@ def test_out_keeps_the_users_columns_as_text_beside_ours(exported):
     assert third == ["blue", "1", "2", "3,4", "", "", "false", "unreadable_row"]
     assert exported.code == 1 and "2 got no answer" in exported.out and "line 5" in exported.err
     assert [path.name for path in Path().glob("*o.csv*")] == ["o.csv"]
+
+
+def test_out_names_a_cascades_member_and_resumes_after_the_seconds_outage(project, server):
+    first = Hesitant("llamacpp", ["fast"])
+    project.add_colours(60)
+    project.add_model("fast", first)
+    project.set(learn=True)
+    project.cli("add-model", "both", "--cascade", "fast,alpha")
+    project.infer(models=["both"], samples_per_task=5)
+    project.cli("export", "--model", "both")
+    words = ("decide", "winner.json", "colours.csv", "--out", "o.csv")
+    server.script = lambda *_: Raw(500)
+    with pytest.raises(BakeoffError, match="500"):
+        project.cli(*words)
+    assert not Path("o.csv").exists()
+    server.script = None
+    project.cli(*words)
+    first.stop()
+    first.release()
+    header, *rows = read_csv("o.csv")
+    assert header[-1] == "bakeoff_decided_by" and {row[-1] for row in rows} == {"fast", "alpha"}
+    assert len(rows) == 60 and all(row[1] == row[2] for row in rows)
 
 
 def test_out_overwrites_neither_its_input_nor_another_file(exported):
