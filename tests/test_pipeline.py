@@ -103,7 +103,8 @@ def test_a_deleted_journal_is_not_brought_back_but_a_forced_run_replays(project,
     repro()
     assert repro("-f") == []
     shutil.rmtree(project.root / ".bakeoff" / "journal")
-    assert len(repro()) == 12
+    repro()
+    assert "12 answers new" in project.out
 
 
 def test_direct_runs_and_sweeps_are_reused_and_a_sweep_has_one_report(project, server, repro):
@@ -148,7 +149,7 @@ def test_metrics_diff_after_a_new_seed_fits_a_terminal_and_nothing_private_is_sh
     project.commit()
     server.requests.clear()
     project.run("dvc exp run -S seed=1", env=project.env)
-    assert len(server.measured) == 12
+    assert {row["seed"] for row in results(project)} == {1}
     diff = project.run("dvc metrics diff")
     assert "alpha-logprobs-30.json" in diff and "accuracy" in diff
     assert max(map(len, diff.splitlines())) <= 100
@@ -217,6 +218,7 @@ def test_the_documented_direct_run_with_and_without_its_server(starter, serve):
     replace_in(starter.root / "conf/server/omlx.yaml", "http://127.0.0.1:8000", server.url)
     output = starter.run("stages.infer model=gemma4_e4b limit=3")
     assert {row["readout"] for row in starter.rows()} == {"json"} and len(starter.rows()) == 6
+    assert len(server.measured) == 6 + 3 * 3, "a pilot learns from as few rows as it judges"
     for shown in (output, starter.read("report.md"), starter.read("report.html")):
         assert "model-labelled demonstration data" in shown and "public" in shown
 

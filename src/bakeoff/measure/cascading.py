@@ -98,7 +98,8 @@ class Cascading(Entrant):
         return None
 
     def _fit(self, task: str) -> Cascade:
-        rows = cascade.TRAINING_ROWS
+        members = (self.first_member, self.then_member)
+        rows = min(cascade.TRAINING_ROWS, *(len(each.training(task).cases) for each in members))
         training = self.first_member.training(task).first(rows)
         seconds = self.then_member.held_out(task, rows)
         choice = cascade.choose(training, self.first_member.held_out(task, rows), seconds)

@@ -34,9 +34,9 @@ def measure(runs: Sequence[Run]) -> Outcome:
     errors: list[BakeoffError] = []
     with Bench(models) as bench:
         fields = [entering.entrants(plan, sample, bench) for plan, sample in runs]
+        entering.require_present([entrant for own in fields for entrant in own], bench)
+        bench.asking = True
         try:
-            entering.require_present([entrant for own in fields for entrant in own], bench)
-            bench.asking = True
             _ask(runs, fields, bench)
             interrupt.check()
         except KeyboardInterrupt:

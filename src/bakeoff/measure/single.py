@@ -222,6 +222,8 @@ class Single(Entrant):
         """The training rows less those that are shown as examples, and a hash of them."""
         if task not in self._training:
             wording, examples = self.wordings[task], self.entry.sample.training[task]
+            if self.entry.model.kind == "chat":  # a pilot is to send few requests
+                examples = examples[: self.entry.limit]
             shown = {shot.state for shot in wording.shots}
             items = [Item(wording, example) for example in examples]
             items = [item for item in items if item.case.state not in shown]

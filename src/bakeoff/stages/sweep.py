@@ -41,7 +41,7 @@ def launch(launcher: Any, runs: Sequence[Run]) -> Outcome:
     for run, wait in zip(runs, waits, strict=True):
         try:
             outcome, kept = wait()
-        except Exception as error:  # whatever the cluster raises for a job that it lost
+        except Exception as error:  # a worker's own error, or the cluster's for a job that it lost
             outcome, kept = _lost(run, error), []
         for content in kept:
             private.put(content)
