@@ -197,9 +197,9 @@ class Single(Entrant):
         if name and (frozen := private.load(name, Frozen)):
             known.specs[task] = (frozen.model, name)
             return
-        if training.cases:
-            if stored_only or self.bench.stopped:
-                raise Unanswered
+        if training.cases and (stored_only or self.bench.stopped):
+            raise Unanswered
+        if training.cases and not unfitted.asked_singly:
             self.bench.take_machine(entry.model)  # fitting would disturb another run's times
             self.bench.progress.note(f"{self._title}: learning {task}.")
         spec = unfitted.fitted(training, self._asker(task))
