@@ -13,8 +13,6 @@ from bakeoff.measure.single import Single
 from bakeoff.plan import Plan
 from bakeoff.servers.identity import Absent
 
-FIRST_ROWS = 20  # that everyone in a race answers
-
 
 def entrants(plan: Plan, sample: Sample, bench: Bench) -> list[Entrant]:
     """Model by model, so that a server loads each once. Cascades come after their members."""
@@ -79,6 +77,8 @@ def is_absent(entrant: Entrant) -> bool:
 def _has_work(entrant: Entrant) -> bool:
     wanted = entrant.items
     if entrant.entry.params.race:
+        from bakeoff.scoring.schedule import FIRST_ROWS  # late, since it brings in numpy
+
         wanted = entrant.first(dict.fromkeys(entrant.wordings, FIRST_ROWS))
     try:
         with entrant.bench.replaying():

@@ -11,7 +11,7 @@ from bakeoff import files
 from bakeoff.errors import DataError
 from bakeoff.measure import standings
 from bakeoff.measure.entrant import Entrant
-from bakeoff.measure.field import FIRST_ROWS, is_absent
+from bakeoff.measure.field import is_absent
 from bakeoff.measure.recorder import NotLoaded
 from bakeoff.records import Candidate, Manifest, Results
 from bakeoff.scoring import contests, schedule
@@ -25,7 +25,7 @@ def run(field: Sequence[Entrant], entered: Callable[[Entrant], None]) -> None:
     """`field` shares one sample and one set of conditions. `entered` follows each first turn."""
     try:
         for entrant in sorted(field, key=is_absent):
-            entrant.ask(entrant.first(dict.fromkeys(entrant.wordings, FIRST_ROWS)))
+            entrant.ask(entrant.first(dict.fromkeys(entrant.wordings, schedule.FIRST_ROWS)))
             entered(entrant)
         _rounds(field)
     except NotLoaded:
@@ -38,6 +38,7 @@ def results(field: Sequence[Entrant]) -> Results:
     distinct = _by_candidate(field).values()
     manifest = Manifest(
         config=msgspec.to_builtins(entry.params),
+        partial=True,
         tasks=entry.sample.tasks,
         setups=[entrant.setup(task) for entrant in distinct for task in entrant.wordings],
     )
