@@ -167,3 +167,13 @@ def test_a_cascade_in_half_the_time_is_advised_if_it_is_as_accurate():
 def test_a_cascade_of_others_is_advised_only_if_it_improves_on_one_that_is_no_worse():
     assert "--cascade" in commands(field({"a": 0.59} | HEADS, 900, manifest=hint(0.7)))[0]
     assert "--cascade" not in commands(field({"a": 0.8} | HEADS, 900, manifest=hint(0.7)))[0]
+
+
+def test_a_task_that_no_candidate_can_take_is_named_with_the_reason():
+    results = field({"a": 0.9}, 60, tasks=["few", "many"])
+    refused = setup("a", task="many", checks=Checks(readout="json", impossible="too many labels"))
+    manifest = replace(results.manifest, setups=[setup("a", task="few"), refused])
+    rows = [row for row in results.rows if row.task == "few"]
+    text = said(replace(results, manifest=manifest, rows=rows))
+    assert "a cannot use json: too many labels" in text and "such as tfidf or minilm" in text
+    assert "NO VERDICT on many" in text and "Verdict: few" in text

@@ -37,6 +37,13 @@ def banners(run: Run) -> list[str]:
         found.append(f"PARTIAL RUN: {count} decisions finished. The verdict rests on those alone.")
     if manifest.limit:
         found.append(f"PILOT of {manifest.limit} examples: a check of the set-up, not a result.")
+    for task in manifest.tasks:
+        if not any(verdict.task == task for verdict in run.verdicts):
+            advice = ["Add a model that can, such as tfidf or minilm."]
+            reasons = impossible(run, task)
+            if not reasons or not all(setup.impossible for setup in run.setups(task)):
+                advice = []  # the run ended before it got there
+            found.append(" ".join([f"NO VERDICT on {task}: it has no answers.", *reasons, *advice]))
     return found + ([summary.notice] if summary.notice else [])
 
 
