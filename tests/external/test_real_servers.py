@@ -18,6 +18,7 @@ def small_bake_off(project, url, name, kind, readouts=("auto", "json")):
     assert catalog.model("real").server.kind == kind
     request = {"max_output_tokens": 30, "corrective_retries": 0, "warmups": 0}
     project.set(tasks=["support_team"], samples_per_task=3, background_words=[0], request=request)
+    project.set(models=["real"], learn=False, race=False)
     rows = project.infer(readouts=list(readouts))
     assert len(rows) == 3 * len(readouts)
     assert all(row["attempts"][0]["input_tokens"] > 50 for row in rows)
