@@ -5,12 +5,13 @@ import json
 from pathlib import Path
 
 import pytest
-from fake_server import FakeServer, text_of
+from fake_server import FakeServer, target_of, text_of
 from helpers import write_csv
 
 from bakeoff import plan
 from bakeoff.data import split
 from bakeoff.errors import ConfigError
+from bakeoff.measure import journal
 from bakeoff.project import dial
 
 
@@ -87,6 +88,31 @@ def test_the_judged_answers_are_the_calibrated_ones_that_decide_gives(starter):
     refitted = starter.infer(learn=True)
     assert refitted[0]["probabilities"] != rows[0]["probabilities"]
     assert [row["raw_probabilities"] for row in refitted] == [r["raw_probabilities"] for r in rows]
+    server.release()
+
+
+class Roundabout(FakeServer):
+    def _next_tokens(self, request, system):
+        """It cannot tell the labels apart, but thinks of a thing that has the right colour."""
+        things = {"blue": "sea", "green": "grass", "red": "blood"}
+        thing = next(
+            (word for colour, word in things.items() if colour in target_of(request)), None
+        )
+        if not thing:
+            return super()._next_tokens(request, system)
+        return dict.fromkeys(things, 0.1) | {thing: 0.7}
+
+
+def test_calibration_learns_from_words_that_are_no_label(starter):
+    server = Roundabout("llamacpp")
+    starter.add_colours(200)
+    starter.add_model("alpha", server)
+    rows = starter.infer(learn=True)
+    assert all(row["prediction"] == row["gold"] and row["raw_prediction"] == 0 for row in rows)
+    starter.cli("export")
+    assert json.loads(starter.cli("decide", "winner.json", "A red one"))["label"] == "red"
+    assert b"blood" not in Path("winner.json").read_bytes() + journal.path_of("alpha").read_bytes()
+    server.stop()
     server.release()
 
 

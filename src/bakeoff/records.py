@@ -119,6 +119,7 @@ class Answer(Decision, frozen=True, kw_only=True):
     """What a predictor returns and the journal keeps. It knows nothing of the gold label."""
 
     embedding: bytes | None = None  # float32; it stands for a user's text, so no row has it
+    words: dict[int, float] | None = None  # what a chat model might have begun with, by hash
 
 
 class Candidate(NamedTuple):

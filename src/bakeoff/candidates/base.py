@@ -119,6 +119,10 @@ class Source(msgspec.Struct, frozen=True, kw_only=True, dict=True, tag_field="ki
         """The cases that do not fit, where they can be found."""
         return []
 
+    def can_learn_from(self, raw: Answer) -> bool:
+        """Whether a stored answer holds all that fitting reads."""
+        return True
+
     def probabilities(self, raw: Answer) -> list[float]:
         """What was fitted, applied to a raw answer that is ok."""
         raise NotImplementedError

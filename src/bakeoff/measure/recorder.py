@@ -57,6 +57,8 @@ class Recorder:
         answer = self.journal.get(key, Answer)
         if answer is None and (answer := earlier.answer(self, spec, case)):
             self.journal.put(key, answer)
+        if answer and self.params.learn and not spec.can_learn_from(answer):
+            return None
         return answer
 
     def start(self) -> Runtimes:
@@ -153,7 +155,7 @@ class Recorder:
         for _ in range(1 if returning else self.params.request.warmups):
             interrupt.check()
             (answer,) = predictor.decide([_artificial(item)])
-            done.append(replace(unfinished(answer), embedding=None, measured_at=now()))
+            done.append(replace(unfinished(answer), embedding=None, words=None, measured_at=now()))
         if returning:
             elapsed_ms = (time.perf_counter() - started) * 1000
             self.journal.put(f"switch:{self.conditions(spec)}", round(elapsed_ms, 1))

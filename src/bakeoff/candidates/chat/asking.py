@@ -73,6 +73,7 @@ class Conversation:
             error=error,
             probabilities=reading.probabilities if reading else None,
             label_mass=reading.label_mass if reading else None,
+            words=reading.words if reading else None,
             unseen_labels=reading.unseen_labels if reading else None,
             elapsed_ms=round(elapsed * 1000, 3),
             attempts=[_attempt(exchange) for exchange in self.exchanges],

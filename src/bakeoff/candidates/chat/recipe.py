@@ -33,6 +33,7 @@ class Logprobs(Record, frozen=True, kw_only=True):
     negligible: float = 0.01  # of the probability on labels: not worth another request
     divides_beginnings: bool = False  # also a short one, where that could change the answer
     unseen_share: float = 0.0  # of the most that a label outside the returned tokens can have
+    least_word: float = 0.0  # if set, the first words this likely are kept for calibration
 
 
 class Written(Record, frozen=True, kw_only=True):
@@ -75,7 +76,7 @@ class Recipe(Record, frozen=True, kw_only=True):
 
 
 CURRENT = Recipe(
-    logprobs=Logprobs(revision=2, divides_beginnings=True, unseen_share=0.5),
+    logprobs=Logprobs(revision=2, divides_beginnings=True, unseen_share=0.5, least_word=1e-4),
     # `0.015, ` is seven tokens where every digit is one.
     json=Written(frame_tokens=8, tokens_a_label=8),
 )

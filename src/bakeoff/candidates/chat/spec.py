@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from bakeoff import files
 from bakeoff.candidates import calibration
 from bakeoff.candidates.base import Ask, Source, Training
-from bakeoff.candidates.calibration import Calibration
+from bakeoff.candidates.calibration import Calibration, Words
 from bakeoff.candidates.chat.reader import Reader
 from bakeoff.candidates.chat.readouts import READOUTS
 from bakeoff.candidates.chat.readouts.base import Steps
@@ -23,7 +23,8 @@ from bakeoff.servers.chat import Prompt, Quirks
 from bakeoff.servers.runtimes import Runtimes
 
 Request = tuple[str, dict[str, Any]]  # the route and the body
-_Answered = tuple[list[float], int, int, float | None]  # probabilities, gold, fold and label mass
+# A row as calibration takes it: probabilities, gold, fold, label mass and words.
+_Answered = tuple[list[float], int, int, float | None, Words]
 
 
 class Chat(Source, frozen=True, kw_only=True, tag="chat"):
@@ -128,11 +129,16 @@ class Chat(Source, frozen=True, kw_only=True, tag="chat"):
     def too_long(self, runtimes: Runtimes, cases: Sequence[Case]) -> list[Case]:
         return self.reader(runtimes).too_long(cases)
 
+    def can_learn_from(self, raw: Answer) -> bool:
+        """An answer that 0.1.0 stored has no words."""
+        keeps_words = self.checks.readout == "logprobs" and self.recipe.logprobs.least_word
+        return not (keeps_words and raw.ok and raw.words is None)
+
     def probabilities(self, raw: Answer) -> list[float]:
         assert raw.probabilities
         if not self.calibration:
             return raw.probabilities
-        return self.calibration.apply(raw.probabilities, raw.label_mass)
+        return self.calibration.apply(raw.probabilities, raw.label_mass, raw.words)
 
     def fitted(self, training: Training, ask: Ask) -> Self:
         training = training.first(calibration.rows_wanted(len(training.question.labels)))
@@ -155,7 +161,13 @@ class Chat(Source, frozen=True, kw_only=True, tag="chat"):
         """The rows that got an answer."""
         answers = ask(self, training.cases) if training.cases else []
         return {
-            row: (answer.probabilities, training.gold[row], training.folds[row], answer.label_mass)
+            row: (
+                answer.probabilities,
+                training.gold[row],
+                training.folds[row],
+                answer.label_mass,
+                answer.words,
+            )
             for row, answer in enumerate(answers)
             if answer.probabilities
         }

@@ -18,6 +18,7 @@ class Reading:
     probabilities: list[float]  # in label order, summing to 1
     label_mass: float | None = None
     unseen_labels: int | None = None
+    words: dict[int, float] | None = None
 
 
 Steps = Generator[Prompt, Completion, Reading]

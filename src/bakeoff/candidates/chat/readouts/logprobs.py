@@ -67,12 +67,15 @@ def read(case: Case, spec: "Chat") -> Steps:
     question, words = case.question, spec.recipe.logprobs
     tally = _Tally([_Group(tuple(question.order), 1.0, "")])
     measured = True  # whether the tally is the model's own probability of writing each label
+    first_words = None
     for step in range(words.max_steps):
         if not (group := tally.take(words.negligible)):
             break
         prompt, answers = _prompt(case, spec, group)
         reply = yield replace(prompt, kind="step") if step else prompt
         listed = tokens.listed(reply)
+        if not step and words.least_word:
+            first_words = tokens.by_word(listed, words.least_word)
         matches = tokens.match(listed, tuple(answer for answer, _ in answers), words)
         if not matches and group.stem is None:
             tally.undivided.append(group)
@@ -99,7 +102,7 @@ def read(case: Case, spec: "Chat") -> Steps:
     reading = _reading(tally, len(question.labels), words.unseen_share)
     if not reading:
         raise ModelFailure("only_reasoning" if reply.reasoning else "no_label")
-    return reading if measured else replace(reading, label_mass=None)
+    return replace(reading, label_mass=reading.label_mass if measured else None, words=first_words)
 
 
 def _reading(tally: _Tally, count: int, unseen_share: float) -> Reading | None:

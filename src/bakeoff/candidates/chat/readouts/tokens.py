@@ -4,6 +4,7 @@ import functools
 import math
 import re
 import unicodedata
+import zlib
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -45,6 +46,18 @@ def listed(reply: Completion) -> list[Token]:
                 probability = math.exp(min(0, max(logprob, -700)))
                 found.append(Token(text, entry.get("bytes"), probability))
     return found
+
+
+def by_word(found: list[Token], least: float) -> dict[int, float]:
+    """The probability of each word that has `least`. It may echo the input, so a hash names it."""
+    summed: dict[str, float] = defaultdict(float)
+    for token in found:
+        summed[token.text.strip().lower()] += token.probability
+    return {
+        zlib.crc32(word.encode(errors="replace")): round(probability, 6)
+        for word, probability in summed.items()
+        if probability >= least
+    }
 
 
 def most_unlisted(found: list[Token], on_labels: float, labels: int) -> float:
