@@ -57,8 +57,10 @@ def test_ollama(starter, launch, port, gguf, tmp_path):
     assert len(setup["identity"]["weights"]) == 64 and setup["checks"]["context_window"] == 1024
 
     kept = starter.latest()
-    with pytest.raises(SetupError, match=r"silently cut.*OLLAMA_CONTEXT_LENGTH"):
-        starter.infer(background_words=[2048], samples_per_task=1)
+    # A raw prompt can forbid the cut, which the chat route cannot.
+    for readout, how in (("logprobs", "refused"), ("json", "silently cut")):
+        with pytest.raises(SetupError, match=rf"{how}.*OLLAMA_CONTEXT_LENGTH"):
+            starter.infer(readouts=[readout], background_words=[2048], samples_per_task=1)
     assert starter.latest() == kept
 
 
