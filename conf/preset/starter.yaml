@@ -1,8 +1,8 @@
 # What to measure. Names refer to files under conf/model, conf/task and conf/background.
-models: [tfidf, minilm, smollm2_135m, smollm2_360m]
+models: [tfidf, minilm, smollm2_135m]
 readouts: [auto]  # auto, logprobs, json, systemone
 tasks: [support_team, support_refund, support_mood]
-samples_per_task: 120  # in a race, the most
+samples_per_task: 2000  # in a race, the most
 learn: true  # set rows apart for the candidates to learn from
 race: true  # stop asking once the verdict is settled
 seed: 20260918
