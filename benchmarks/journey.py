@@ -1,6 +1,6 @@
 """From a table to a verdict, as whole commands, beside the peers.
 
-python -m benchmarks.journey PEERS_ENV BANKING77_FOLDER [banking] [news]
+python -m benchmarks.journey PEERS_ENV BANKING77_FOLDER [banking] [news] [costs]
 
 PEERS_ENV has lm-eval[hf], sentence-transformers and scikit-learn. Weights are fetched beforehand.
 """
@@ -84,9 +84,29 @@ def news(peers, _):
     show("lm-eval, two models on those 600 rows", figure, "4×", met)
 
 
+def costs(_, tables):
+    """A rare label: three of Banking77's intents against the other 74."""
+    rare = {"compromised_card", "lost_or_stolen_card", "lost_or_stolen_phone"}
+    with (tables / "banking77_train.csv").open(encoding="utf-8", newline="") as file:
+        rows = [[row["text"], int(row["category"] in rare)] for row in csv.DictReader(file)]
+    for flag in ("", "--miss-cost yes=20"):
+        with project():
+            with Path("t.csv").open("w", encoding="utf-8", newline="") as file:
+                csv.writer(file).writerows([["text", "label"], *rows])
+            run("bakeoff add-task theft t.csv --text text --label label --question Stolen?", flag)
+            run("bakeoff run models=minilm speed_models=")
+            summary = json.loads(Path("results/summary.json").read_text())
+            (cell,), constant = summary["cells"], summary["verdicts"][0]["commonest_accuracy"]
+            found = f"recall {cell['recall'][1]:.0%}, precision {cell['precision'][1]:.0%}"
+            show(
+                f"A rare yes, {flag or 'no costs'}",
+                f"{found}; {verdict()[2]}; constant {constant:.1%}",
+            )
+
+
 if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
-    for part in (banking, news):
+    for part in (banking, news, costs):
         if part.__name__ in (sys.argv[3:] or [part.__name__]):
             part(Path(sys.argv[1]).absolute() / "bin", Path(sys.argv[2]).absolute())
