@@ -5,6 +5,7 @@ python -m benchmarks.journey PEERS_ENV BANKING77_FOLDER [banking] [news] [costs]
 PEERS_ENV has lm-eval[hf], sentence-transformers and scikit-learn. Weights are fetched beforehand.
 """
 
+import csv
 import json
 import statistics
 import sys
