@@ -12,7 +12,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from fake_server import FakeServer
 from hesitant_server import Hesitant
 
-ROWS = 300
+ROWS = 200
 
 
 def measured(first, then, **settings):
