@@ -16,12 +16,13 @@ from sklearn.linear_model import LogisticRegression
 
 from bakeoff import catalog, files
 from bakeoff.candidates import calibration, logistic, svm, terms, tfidf
-from bakeoff.candidates.base import FOLDS, Training
+from bakeoff.candidates.base import Training
 from bakeoff.candidates.calibration import Calibration
 from bakeoff.candidates.head import Head
 from bakeoff.candidates.linear import softmax
 from bakeoff.candidates.tfidf import Tfidf
 from bakeoff.config import Model, Server
+from bakeoff.data.split import FOLDS
 from bakeoff.errors import DataError, ServerFault, SetupError
 from bakeoff.records import Answer, Case, Question
 from bakeoff.servers import encoder, faults, windows

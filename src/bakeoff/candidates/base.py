@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Protocol, Self
 import msgspec
 
 from bakeoff.config import Model
-from bakeoff.data.split import FOLDS as FOLDS
 from bakeoff.records import Answer, Case, Identity, Question
 from bakeoff.servers.runtimes import Runtimes
 
@@ -39,7 +38,7 @@ class Training:
     question: Question  # the labels, their descriptions and their costs
     cases: list[Case]
     gold: list[int]
-    folds: list[int]  # from 0 to FOLDS - 1; near duplicates share one
+    folds: list[int]  # near duplicates share one
 
     def first(self, rows: int) -> "Training":
         return Training(self.question, self.cases[:rows], self.gold[:rows], self.folds[:rows])

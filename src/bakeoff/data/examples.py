@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from bakeoff.config import Pin, Task
 from bakeoff.data.tables import fold
-from bakeoff.data.wording import content_key as content_key
-from bakeoff.data.wording import quoted_columns as quoted_columns
+from bakeoff.data.wording import quoted_columns
 from bakeoff.errors import ConfigError
 from bakeoff.files import digest
 

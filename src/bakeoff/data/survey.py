@@ -13,6 +13,7 @@ from pathlib import Path
 from bakeoff.config import Pin, Task
 from bakeoff.data import examples, split, tables
 from bakeoff.data.tables.base import as_text
+from bakeoff.data.wording import content_key
 from bakeoff.errors import ConfigError, DataError, some
 
 LISTED_ROWS = 50
@@ -76,7 +77,7 @@ def entries(task: Task, table: tables.Table) -> Iterator[Entry]:
         yield (
             number,
             shared(row[label_at][:_LONGEST_LIST]),
-            str(position) if task.split else examples.content_key(inputs),
+            str(position) if task.split else content_key(inputs),
             split.family(texts),
             row[id_at].strip() if task.id else "",
             _TOO_LONG if too_long else "",

@@ -11,6 +11,7 @@ from bakeoff import catalog, files
 from bakeoff.config import MAX_OPTIONS, Params, Task, parse
 from bakeoff.console import say
 from bakeoff.data import examples, hub, split, survey
+from bakeoff.data.wording import quoted_columns
 from bakeoff.errors import DataError, some
 from bakeoff.project import dial, labels, variants
 from bakeoff.scoring import stats
@@ -119,7 +120,7 @@ def _drained(entries: list[survey.Entry]) -> Iterator[survey.Entry]:
 def _train_share(task: Task, found: survey.Survey) -> float:
     """Half, or more where that still leaves enough rows to judge on."""
     families = {family for _, _, family in found.rows.values()}
-    count = len(found.rows if examples.quoted_columns(task.question) else families)
+    count = len(found.rows if quoted_columns(task.question) else families)
     judged = min(0.5, JUDGED_ROWS / count)
     return round(1 - judged, 1 - math.floor(math.log10(judged)))
 
