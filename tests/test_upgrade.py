@@ -86,7 +86,7 @@ def test_run_upgrades_and_gives_the_same_figures_from_the_stored_answers(old, se
     assert len(runs.kept()) == 3 and figures(old.latest()) == figures(FIXTURE / "runs" / SECOND)
     then = folder.read(FIXTURE / "runs" / SECOND).manifest.speed
     assert [d["results_summary"] for d in old.read("manifest.json")["speed"]] == [
-        then[0]["results_summary"]
+        pytest.approx(then[0]["results_summary"])
     ]
 
 

@@ -68,7 +68,7 @@ def _vocabulary(
         rows[found] += 1
     seen = np.flatnonzero(rows)
     kept = np.sort(seen[np.argsort(-rows[seen], kind="stable")[:most]])
-    idf = 1 + np.log((1 + len(counted)) / (1 + np.append(rows[kept], 0)))
+    idf = 1 + np.log((1 + len(counted)) / (1 + np.pad(rows[kept], (0, 1))))
     return kept.astype(np.uint32), idf.astype(np.float32)
 
 
