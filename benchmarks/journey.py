@@ -60,29 +60,27 @@ def banking(peers, tables):
         show("`add-task`, `run`, `export`", figure, "2×", theirs / ours >= 2)
 
 
-def news(peers, _):
-    settings = {"models": FIELD, "learn": True, "cache_policies": ["shared-prefix"]}
-    times = {}
-    for race, rows in ((True, 2000), (False, 600)):
-        with project():
-            prepare(rows, race=race, **settings)
-            run("python -m stages.fetch")
-            times[race] = run("bakeoff run")[0]
-            if race:
-                proven, accuracy, told = verdict()
-    share = times[True] / times[False]
-    show("AG News, the starter's field: raced", f"{times[True]:.0f} s; {told}")
-    figure = f"{times[False]:.0f} s; the race took {share:.0%}"
-    show("A fixed 600 rows", figure, "40%", proven and share <= 0.4)
+def timed_news(models, rows, *, race):
+    with project():
+        prepare(rows, race=race, models=models, learn=True, cache_policies=["shared-prefix"])
+        run("python -m stages.fetch")
+        return run("bakeoff run")[0], *verdict()
 
+
+def news(peers, _):
     with project():
         prepare(600, learn=True)
         found = [lm_eval_choices(peers, name, batch=16) for name in CHAT_MODELS]
     theirs = sum(seconds for seconds, _ in found)
     best = max(statistics.mean(right.values()) for _, right in found)
-    figure = f"{theirs:.0f} s, at best {best:.1%} right; the race is {theirs / times[True]:.1f}×"
-    met = proven and accuracy > best and theirs >= 4 * times[True]
-    show("lm-eval, two models on those 600 rows", figure, "4×", met)
+    show("AG News: lm-eval, two models on 600 rows", f"{theirs:.0f} s, at best {best:.1%} right")
+    for name, models in (("the starter's field", FIELD[:3]), ("with `smollm2_360m` too", FIELD)):
+        seconds, proven, accuracy, told = timed_news(models, 2000, race=True)
+        met = proven and accuracy > best and theirs >= 4 * seconds
+        show(f"Raced, {name}", f"{seconds:.0f} s: {theirs / seconds:.1f}×; {told}", "4×", met)
+    fixed = timed_news(FIELD, 600, race=False)[0]
+    figure = f"{fixed:.0f} s; the race took {seconds / fixed:.0%}"
+    show("Those four on a fixed 600 rows", figure, "40%", proven and seconds <= 0.4 * fixed)
 
 
 def costs(_, tables):
