@@ -188,3 +188,14 @@ def test_a_damaged_memo_is_computed_again(tmp_path, monkeypatch):
 
 def test_a_full_disk_names_its_fix():
     assert "free some disk space" in explain(OSError(errno.ENOSPC, "No space left", "dvc.lock"))
+
+
+def test_claims_that_a_dying_run_empties_after_they_were_cleared_stop_nothing(project, monkeypatch):
+    from bakeoff.project import dvc_files
+
+    def emptied_too_late():
+        dvc_files.CLAIMS.parent.mkdir(parents=True, exist_ok=True)
+        dvc_files.CLAIMS.write_bytes(b"")
+
+    monkeypatch.setattr(dvc_files, "drop_stale_claims", emptied_too_late)
+    assert "Verdict" in project.cli("run") and project.code == 0

@@ -26,6 +26,9 @@ def main() -> int:
     dvc_files.mend()
     logging.disable(logging.ERROR)  # a failure is told below, once
     causes = _reproduce()
+    if dvc_files.blame_claims(causes):  # the run before may have been dying as this one began
+        dvc_files.drop_stale_claims()
+        causes = _reproduce()
     if _database_errors(causes) & {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}:
         dvc_files.forget_hashes()
         causes = _reproduce()

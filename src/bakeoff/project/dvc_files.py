@@ -40,6 +40,12 @@ def drop_stale_claims() -> None:
         CLAIMS.unlink(missing_ok=True)
 
 
+def blame_claims(causes: Iterable[BaseException]) -> bool:
+    from dvc.rwlock import RWLockFileCorruptedError, RWLockFileFormatError
+
+    return any(isinstance(c, RWLockFileCorruptedError | RWLockFileFormatError) for c in causes)
+
+
 def mend() -> None:
     """They only save work: without them every stage runs, and the journal has the answers."""
     from dvc.schema import COMPILED_LOCK_FILE_STAGE_SCHEMA, COMPILED_LOCKFILE_SCHEMA
