@@ -49,6 +49,11 @@ class Plan:
         return [self.models[name] for name in dict.fromkeys(names)]
 
     @property
+    def races(self) -> bool:
+        """A pilot takes its fixed rows, whatever `race` says."""
+        return self.params.race and not self.one_off.limit
+
+    @property
     def sampling(self) -> str:
         """Plans that agree on this draw the same sample."""
         p = self.params

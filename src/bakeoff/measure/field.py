@@ -9,6 +9,7 @@ from bakeoff.errors import ConfigError, SetupError
 from bakeoff.measure.bench import Bench, Unanswered
 from bakeoff.measure.cascading import Cascading
 from bakeoff.measure.entrant import Entrant, Entry
+from bakeoff.measure.item import Item
 from bakeoff.measure.single import Single
 from bakeoff.plan import Plan
 from bakeoff.servers.identity import Absent
@@ -74,12 +75,15 @@ def is_absent(entrant: Entrant) -> bool:
     return any(entrant.bench.sighting(model).absent for model in entrant.models)
 
 
-def _has_work(entrant: Entrant) -> bool:
-    wanted = entrant.items
-    if entrant.entry.params.race:
-        from bakeoff.scoring.schedule import FIRST_ROWS  # late, since it brings in numpy
+def first_turn(entrant: Entrant) -> list[Item]:
+    """What everyone in a race answers."""
+    from bakeoff.scoring.schedule import FIRST_ROWS  # late, since it brings in numpy
 
-        wanted = entrant.first(dict.fromkeys(entrant.wordings, FIRST_ROWS))
+    return entrant.first(dict.fromkeys(entrant.wordings, FIRST_ROWS))
+
+
+def _has_work(entrant: Entrant) -> bool:
+    wanted = first_turn(entrant) if entrant.entry.params.race else entrant.items
     try:
         with entrant.bench.replaying():
             entrant.ask(wanted)

@@ -11,7 +11,7 @@ from bakeoff import files
 from bakeoff.errors import DataError
 from bakeoff.measure import standings
 from bakeoff.measure.entrant import Entrant
-from bakeoff.measure.field import is_absent
+from bakeoff.measure.field import first_turn, is_absent
 from bakeoff.measure.recorder import NotLoaded
 from bakeoff.records import Candidate, Manifest, Results
 from bakeoff.scoring import contests, schedule
@@ -25,7 +25,7 @@ def run(field: Sequence[Entrant], entered: Callable[[Entrant], None]) -> None:
     """`field` shares one sample and one set of conditions. `entered` follows each first turn."""
     try:
         for entrant in sorted(field, key=is_absent):
-            entrant.ask(entrant.first(dict.fromkeys(entrant.wordings, schedule.FIRST_ROWS)))
+            entrant.ask(first_turn(entrant))
             entered(entrant)
         _rounds(field)
     except NotLoaded:
@@ -34,15 +34,20 @@ def run(field: Sequence[Entrant], entered: Callable[[Entrant], None]) -> None:
 
 
 def results(field: Sequence[Entrant]) -> Results:
+    manifest = _manifest(field)
+    rows = [row for entrant in _by_candidate(field).values() for row in entrant.rows()]
+    return Results(manifest=manifest, rows=rows)
+
+
+def _manifest(field: Sequence[Entrant]) -> Manifest:
     entry = field[0].entry
     distinct = _by_candidate(field).values()
-    manifest = Manifest(
+    return Manifest(
         config=msgspec.to_builtins(entry.params),
         partial=True,
         tasks=entry.sample.tasks,
         setups=[entrant.setup(task) for entrant in distinct for task in entrant.wordings],
     )
-    return Results(manifest=manifest, rows=[row for each in distinct for row in each.rows()])
 
 
 def _rounds(field: Sequence[Entrant]) -> None:
@@ -99,7 +104,7 @@ def _by_candidate(field: Sequence[Entrant]) -> dict[Candidate, Entrant]:
 
 
 def _path_of_round(field: Sequence[Entrant]) -> Path:
-    manifest = results(field).manifest
+    manifest = _manifest(field)
     about = [(setup.candidate, setup.task, setup.hash) for setup in manifest.setups]
     name = files.digest(about, manifest.config, manifest.tasks)[:16]
     return files.state_dir() / "rounds" / f"{name}.json"

@@ -59,7 +59,7 @@ def _ask(runs: Sequence[Run], fields: Sequence[list[Entrant]], bench: Bench) -> 
         for entrant in own:
             if plan.one_off.retime:
                 entrant.ask(entrant.answered(entrant.items), retime=True)
-            if plan.params.race and not plan.one_off.limit:
+            if plan.races:
                 races[files.digest(plan.contest, entrant.entry.policy)].append(entrant)
             else:
                 fixed.append(entrant)
@@ -90,7 +90,7 @@ def _results(run: Run, own: Sequence[Entrant], bench: Bench) -> Results:
     rows = [row for entrant in own for row in entrant.rows()]
     expected: int | None = sum(entrant.expected() for entrant in own)
     partial = len(rows) < (expected or 0)
-    if plan.params.race and not plan.one_off.limit:
+    if plan.races:
         partial, expected = bench.stopped, None if bench.stopped else len(rows)
     hints = []
     if plan.params.learn and not bench.stopped:
