@@ -14,7 +14,7 @@ from helpers import REPO, write_csv
 from hesitant_server import Hesitant
 
 from bakeoff import catalog
-from bakeoff.deploy import Decider, flight, inputs, member
+from bakeoff.deploy import Decider, flight, inputs, member, repeats
 from bakeoff.errors import BakeoffError, ConfigError, DataError, SetupError
 from bakeoff.servers import encoder, identity
 
@@ -94,13 +94,29 @@ def test_the_same_text_is_the_same_request_from_any_thread_and_process(project, 
     assert len(red) == 8 and len(set(red)) == 1
 
 
-@pytest.mark.parametrize("batching", ["exact", "rounds", "queues"])
+def test_a_repeated_text_keeps_its_answer_while_it_is_among_the_latest(
+    exported, server, monkeypatch
+):
+    def drifts(request, reply):
+        listed = reply["choices"][0]["logprobs"]["content"][0]["top_logprobs"]
+        listed[1]["logprob"] -= len(server.requests) / 100
+
+    monkeypatch.setattr(repeats, "KEPT", 2)
+    server.script = drifts
+    with Decider("winner.json") as decider:
+        answers = decider.decide_many(["red", "blue", "red", "green", "red", "blue"])
+    assert answers[0] == answers[2] == answers[4]
+    assert answers[1] != answers[5], "it was forgotten"
+
+
+@pytest.mark.parametrize("batching", ["exact", "rounds", "queues", "caches"])
 def test_several_are_in_flight_only_where_answers_stay_and_come_sooner(
     exported, server, monkeypatch, batching
 ):
     monkeypatch.setattr(flight, "TRIAL_AFTER_ROWS", 8)
     monkeypatch.setattr(flight, "TRIAL_ROWS", 8)
     monkeypatch.setattr(flight, "TRIAL_AFTER_S", 0)
+    monkeypatch.setattr(repeats, "KEPT", 0)
     flying, one_slot = [], threading.Lock()
 
     def script(request, reply):
@@ -109,6 +125,9 @@ def test_several_are_in_flight_only_where_answers_stay_and_come_sooner(
             time.sleep(0.04 if len(server.requests) <= 16 else 0)
         if batching == "rounds" and len(flying) > 1:
             reply["choices"][0]["logprobs"]["content"][0]["top_logprobs"][1]["logprob"] -= 1e-6
+        if batching == "caches" and len(server.requests) > 8:
+            usage = reply["usage"]
+            usage["prompt_tokens_details"] = {"cached_tokens": usage["prompt_tokens"] - 1}
         flying.pop()
 
     with Decider("winner.json") as decider:

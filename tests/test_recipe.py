@@ -32,8 +32,8 @@ GOLDEN = {
     "logprobs 2": "d7504a6ef39d0edb",
 }
 WITH_EXAMPLES = {
-    "json 1": "b20005170bed67ae",
-    "logprobs 2": "5eac1e4dfa817888",
+    "json 1": "204173f59755512d",
+    "logprobs 2": "d4aaf53d3e6661f1",
     "systemone 1": "bdf3e5cdc42c5b28",
 }
 QUESTIONS = [

@@ -91,6 +91,11 @@ class Attempt(Record, frozen=True, kw_only=True):
     request_hash: str | None = None
     response_hash: str | None = None
 
+    @property
+    def tokens_read(self) -> int:
+        """Those of the prompt that did not come from a cache, as far as the server tells."""
+        return (self.input_tokens or 0) - (self.cached_tokens or 0)
+
 
 class Decision(Record, frozen=True, kw_only=True):
     """What an answer and a result row share."""

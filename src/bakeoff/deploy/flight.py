@@ -76,5 +76,12 @@ class Flight:
         start = time.perf_counter()
         together = list(self._together.map(self._decide, cases))
         sooner = (time.perf_counter() - start) * 1000 * GAIN < sum(a.elapsed_ms for a in alone)
-        if sooner and [a.probabilities for a in together] == [a.probabilities for a in alone]:
+        alike = [a.probabilities for a in together] == [a.probabilities for a in alone]
+        # What comes out of a server's cache is quick and alike, however the server batches.
+        read_again = 2 * _tokens_read(together) >= _tokens_read(alone)
+        if sooner and alike and read_again:
             self.width = SEVERAL
+
+
+def _tokens_read(answers: Sequence[Answer]) -> int:
+    return sum(attempt.tokens_read for answer in answers for attempt in answer.attempts)

@@ -12,6 +12,7 @@ from bakeoff.candidates.members import Member
 from bakeoff.candidates.predictor import build
 from bakeoff.console import say
 from bakeoff.deploy.flight import Flight
+from bakeoff.deploy.repeats import Repeats
 from bakeoff.errors import BakeoffError, ServerFault, SetupError, TooLong
 from bakeoff.records import Answer, Case, Identity
 from bakeoff.servers import encoder, identity
@@ -54,6 +55,7 @@ class Served:
         self._spec, self._artificial = spec, artificial
         self._runtimes = Runtimes(in_flight or 1)
         self._flight = Flight(spec, self._decide_one, in_flight)
+        self._repeats = Repeats()
         self._predictor: Predictor | None = None
         self._engine_pid: int | None = None
         self._looking = threading.Lock()
@@ -66,7 +68,7 @@ class Served:
         return self._flight.width
 
     def decide(self, cases: Sequence[Case]) -> list[Answer]:
-        return self._flight.decide(cases)
+        return list(map(self._repeats.steadied, cases, self._flight.decide(cases)))
 
     def check(self) -> None:
         """Raises unless it can answer now. A model that has been answering is asked nothing."""

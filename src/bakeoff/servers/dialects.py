@@ -21,6 +21,7 @@ class Dialect:
     prefill: dict[str, Any] | None = None  # fields that continue a final assistant message
     raw: Literal["generate", "completions"] | None = None  # or else its route for a raw prompt
     samplers: dict[str, Any] = field(default_factory=dict)  # neutral values for its own samplers
+    no_cache: dict[str, Any] = field(default_factory=dict)  # fields that turn its prompt cache off
     cuts_silently: bool = True  # False only where an overflow is known to be refused
     one_model: bool = False
     token_ids: dict[str, Any] | None = None  # fields for a raw prompt and a forced length
@@ -33,6 +34,7 @@ _LLAMA_CPP: dict[str, Any] = {
     "top_logprobs": 1000,
     "prefill": {},
     "samplers": {"repeat_penalty": 1.0, "top_k": 0, "min_p": 0},
+    "no_cache": {"cache_prompt": False},
     "cuts_silently": False,
     "one_model": True,
     "systemone": True,

@@ -98,6 +98,16 @@ def threads(settings: EngineSettings) -> int:
     return settings.threads or min(cores, allowed)
 
 
+def micro_batch(settings: EngineSettings, policy: str) -> int:
+    reuses = policy == "shared-prefix" and chosen_gpu(settings) is None
+    return settings.micro_batch or (REPEATABLE_MICRO_BATCH if reuses else 512)
+
+
+def ended_on_lone_token(settings: EngineSettings, policy: str, tokens_read: int) -> bool:
+    """Whether a prompt's last token had a pass to itself, which also rounds differently."""
+    return tokens_read % settings.batch % micro_batch(settings, policy) == 1
+
+
 def identity(model: Model) -> Identity:
     import xllamacpp
 
@@ -152,7 +162,6 @@ def running(
     gpu = chosen_gpu(model.engine)
     if gpu is None and model.engine.gpu == "auto":
         _mention_unused_card()
-    reuses = policy == "shared-prefix" and gpu is None
     key = secrets.token_urlsafe(24)
     orders = msgspec.structs.asdict(model.engine) | {
         "path": str(weights.verified(model)),
@@ -160,7 +169,7 @@ def running(
         "key": key,
         "slots": slots,
         "threads": threads(model.engine),
-        "micro_batch": model.engine.micro_batch or (REPEATABLE_MICRO_BATCH if reuses else 512),
+        "micro_batch": micro_batch(model.engine, policy),
         "gpu_index": gpu.index if gpu else None,
         "verbose": verbose,
     }

@@ -16,7 +16,7 @@ from bakeoff.candidates.chat.readouts import tokens
 from bakeoff.candidates.chat.readouts.base import Reading
 from bakeoff.errors import ModelFailure, Refused, ServerFault, SetupError, TooLong
 from bakeoff.records import Answer, Attempt, Case
-from bakeoff.servers import chat, faults
+from bakeoff.servers import chat, engine, faults
 from bakeoff.servers.chat import Completion, Prompt
 from bakeoff.servers.client import Client, Reply
 from bakeoff.servers.dialects import dialect
@@ -98,13 +98,27 @@ class Conversation:
     def _read(self, case: Case) -> Reading:
         steps, step = self.spec.steps(case), 0
         try:
-            prompt = next(steps)
+            completion = self._send_first(case, next(steps))
             while True:
-                prompt = steps.send(self._send(case, prompt, step))
                 step += 1
+                completion = self._send(case, steps.send(completion), step)
         except StopIteration as done:
             reading: Reading = done.value
             return reading
+
+    def _send_first(self, case: Case, prompt: Prompt) -> Completion:
+        """The engine's reply is the same whatever the request before it left in the cache."""
+        completion = self._send(case, prompt, 0)
+        model, policy = self.spec.model, self.spec.cache_policy
+        if not (model.on_engine and policy == "shared-prefix"):
+            return completion
+        read = _attempt(self.exchanges[-1]).tokens_read
+        if not engine.ended_on_lone_token(model.engine, policy, read):
+            return completion
+        # A prompt with another ending drops this one's last tokens, which are then read together.
+        again = replace(prompt, kind="step")
+        self._send(case, replace(shortened(again), user=prompt.user.rstrip()[:-8]), 0)
+        return self._send(case, again, 0)
 
     def _send(self, case: Case, prompt: Prompt, step: int) -> Completion:
         """Only the last attempt is the model's time."""

@@ -66,7 +66,7 @@ def _share_read(spec: "Chat", case: Case, attempt: Attempt) -> float | None:
         prompt = spec.first_prompt(case)
         shared = prompt.system + "".join(map("".join, prompt.shots)) + str(prompt.questions or "")
         own = len(prompt.user.encode()) / len((shared + prompt.user).encode())
-    return (attempt.input_tokens - attempt.cached_tokens) / (attempt.input_tokens * own)
+    return attempt.tokens_read / (attempt.input_tokens * own)
 
 
 def _add(mark: bytes, path: Path) -> bool:

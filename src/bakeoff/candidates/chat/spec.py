@@ -20,6 +20,7 @@ from bakeoff.config import Model, Params, RequestSettings
 from bakeoff.records import Answer, Case, Checks, Identity
 from bakeoff.servers import chat
 from bakeoff.servers.chat import Prompt, Quirks
+from bakeoff.servers.dialects import dialect
 from bakeoff.servers.runtimes import Runtimes
 
 Request = tuple[str, dict[str, Any]]  # the route and the body
@@ -104,7 +105,9 @@ class Chat(Source, frozen=True, kw_only=True, tag="chat"):
         if code := code or self.reference(prompt, step):
             line = self.recipe.reference.format(code=code)
             if self.cache_policy == "bust-prefix":
-                prompt = dataclasses.replace(prompt, system=line + prompt.system)
+                # A repeated text would still be cached, and a cache changes the rounding.
+                fields = prompt.fields | dialect(self.model.server.kind).no_cache
+                prompt = dataclasses.replace(prompt, system=line + prompt.system, fields=fields)
             else:
                 prompt = dataclasses.replace(prompt, user=line + prompt.user)
         # Above temperature 0, a retry with the same seed would tend to repeat the mistake.
