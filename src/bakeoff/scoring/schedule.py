@@ -11,6 +11,9 @@ from bakeoff.scoring.scope import Entries, Scope
 
 FIRST_ROWS = 20
 GROWTH = 1.3
+# Whatever is asked after a test has passed is wasted, so rows that are dear come in smaller steps.
+DEAR_GROWTH = 1.05
+DEAR_STEP_MS = 10_000
 FAIR_ROWS = 100  # for a best guess where nothing can be proven, and for a doubtful p95
 TURN_PER_SWITCH = 4  # a turn lasts at least this many times what it costs to start
 CHEAP_SHARE = 0.1  # of the run so far, for winners' further rows
@@ -66,9 +69,14 @@ def _worth_testing(judge: Judge, i: int, tests: list[Against]) -> list[Against]:
 def _grown(judge: Judge, i: int, tests: Sequence[Against]) -> dict[int, int]:
     asked: dict[int, int] = {}
     for against in tests:
-        rows = _whole_rounds(judge, judge.shared_rows(i, against) * GROWTH)
-        for j in (i, against):
-            if isinstance(j, int) and rows > judge.rows[j]:
+        pair = [j for j in (i, against) if isinstance(j, int)]
+        shared = judge.shared_rows(i, against)
+        step_ms = sum(
+            max(0, shared * GROWTH - judge.rows[j]) * judge.timings[j].mean_ms for j in pair
+        )
+        rows = _whole_rounds(judge, shared * (DEAR_GROWTH if step_ms > DEAR_STEP_MS else GROWTH))
+        for j in pair:
+            if rows > judge.rows[j]:
                 asked[j] = max(rows, asked.get(j, 0))
     return asked
 

@@ -17,6 +17,7 @@ from bakeoff import catalog, command, plan
 from bakeoff.config import Model, Params, RequestSettings
 from bakeoff.errors import ConfigError, unknown
 from bakeoff.plan import SINGULAR, OneOff, Plan
+from bakeoff.stages import layout
 
 KEYS = (*SINGULAR, *OneOff.__struct_fields__, "preset", *Params.__struct_fields__)
 _MAY_BE_ABSENT = ("learn", "race", "variant")  # from a project's files, so Hydra must add them
@@ -25,8 +26,8 @@ _MAY_BE_ABSENT = ("learn", "race", "variant")  # from a project's files, so Hydr
 def launch(script: str) -> None:
     """Run the stage that `script` is named after. Hydra's errors become one sentence."""
     path = Path(script).resolve()
+    conf = str(path.parents[1] / "conf")
 
-    @hydra.main(config_path=str(path.parents[1] / "conf"), config_name="config", version_base="1.3")
     def task(config: DictConfig) -> None:
         def stage() -> None:
             planned = plan_of(config)
@@ -39,7 +40,13 @@ def launch(script: str) -> None:
     sys.argv[1:] = map(_for_hydra, sys.argv[1:])
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints the traceback itself
     try:
-        task()
+        if layout.under_dvc() and len(sys.argv) == 1:
+            # `hydra.main` composes twice, the first time only to learn whether to sweep.
+            with hydra.initialize_config_dir(conf, version_base="1.3"):
+                config = hydra.compose("config", return_hydra_config=True)
+            task(config)
+        else:
+            hydra.main(conf, "config", version_base="1.3")(task)()
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
         choices = error.options or catalog.names(group)
