@@ -58,9 +58,10 @@ def test_turns_are_long_beside_what_they_cost_to_start():
 
 @pytest.mark.parametrize(("rival_ms", "growth"), [(2, 1.3), (2000, 1.05)])
 def test_dear_rows_come_in_smaller_steps(rival_ms, growth):
-    _, rounds = race(sample([0.85, 0.85], 2000, times=[1, rival_ms]))
+    _, rounds = race(sample([0.8, 0.8], 2000, times=[1, rival_ms]))
     totals = [asked[key] for asked in rounds for key in asked if key[0].model == "m1"]
-    assert totals[-1] > 100 and totals[-1] / totals[-2] == pytest.approx(growth, abs=0.01)
+    first, second, *_ = (rows for rows in totals if rows >= 100)
+    assert second / first == pytest.approx(growth, abs=0.01)
 
 
 def test_a_field_at_the_baseline_ends_early():
