@@ -134,11 +134,16 @@ class Source(msgspec.Struct, frozen=True, kw_only=True, dict=True, tag_field="ki
         raise NotImplementedError
 
 
+def stakes(question: Question, probabilities: Sequence[float]) -> Sequence[float]:
+    """The expected cost of missing each label."""
+    if not question.costs:
+        return probabilities
+    return [p * cost for p, cost in zip(probabilities, question.costs, strict=True)]
+
+
 def predict(question: Question, probabilities: Sequence[float]) -> int:
     """The label that would cost most to miss: the likeliest, where all cost the same."""
-    if question.costs:
-        probabilities = [p * cost for p, cost in zip(probabilities, question.costs, strict=True)]
-    return likeliest(question, probabilities)
+    return likeliest(question, stakes(question, probabilities))
 
 
 def likeliest(question: Question, weights: Sequence[float]) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from bakeoff.candidates.base import Predictor, Training, predict
+from bakeoff.candidates.base import Predictor, Training, predict, stakes
 from bakeoff.candidates.members import Member
 from bakeoff.records import Answer, Case, Question, Record
 
@@ -107,8 +107,8 @@ def confidence(question: Question, probabilities: list[float] | None) -> float:
         return -1.0
     if not question.costs:
         return max(probabilities)
-    stakes = [p * cost for p, cost in zip(probabilities, question.costs, strict=True)]
-    return max(stakes) / sum(stakes)
+    at_stake = stakes(question, probabilities)
+    return max(at_stake) / sum(at_stake)
 
 
 def _both(one: float | None, other: float | None) -> float | None:
