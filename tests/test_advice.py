@@ -41,6 +41,64 @@ def test_the_best_of_a_poor_field_is_not_recommended():
     assert "use a" not in text and "export" not in text
 
 
+def test_a_winner_that_another_beats_is_not_called_the_best():
+    text = said(field({"a": 0.8, "b": 0.81}, 2000))
+    assert "Proven: a (json) is the pick of this field" in text and "best of this" not in text
+    assert "b (json) was more accurate on the rows that both answered, at 201 ms" in text
+
+
+def test_a_language_model_that_would_do_better_is_not_called_needless():
+    accuracies = {"tfidf": 0.5, "minilm": 0.93, "big": 0.99}
+    for config in ({"margin": 0.1}, {"max_p95_ms": 250}):
+        text = said(field(accuracies, 2000, config=config))
+        assert "Proven: minilm (json) is the pick" in text and "needed here" not in text
+
+
+def test_a_mean_over_tasks_says_so_and_each_winner_gets_its_own_file():
+    results = field({"a": 1.0}, tasks=["one", "two"])
+    assert "100.0% right, as a mean over 2 tasks, on 600 rows" in said(results)
+    assert commands(results) == [
+        f"bakeoff export --task {task} --out winner-{task}.json" for task in ("one", "two")
+    ]
+
+
+def test_a_rare_label_is_found_only_where_there_is_an_answer():
+    def changed(n, row):
+        gold = int(n % 50 == 0)
+        row = replace(row, gold=gold, prediction=gold, probabilities=[1.0 - gold, float(gold)])
+        return replace(row, ok=False, prediction=None, probabilities=None) if n % 200 == 0 else row
+
+    results = field({"a": 1.0}, 2000, classes=2)
+    text = said(replace(results, rows=[changed(*each) for each in enumerate(results.rows)]))
+    assert "It finds 75.0% of the 40 “label 1” rows" in text
+
+
+def test_a_share_that_is_seen_but_not_certified_asks_for_rows():
+    results = field({"tfidf": 0.4, "minilm": 0.7}, 200, task={"judgeable_rows": 900})
+    # A few of its surest answers are wrong.
+    surest = sorted(results.rows, key=lambda row: -max(row.probabilities))[:10]
+    rows = [replace(r, prediction=(r.gold + 1) % 3) if r in surest else r for r in results.rows]
+    for row in surest:
+        row.probabilities[:] = [0.99 if n == (row.gold + 1) % 3 else 0.005 for n in range(3)]
+    assert "of rows that it is surest of, but 200 rows" in said(replace(results, rows=rows))
+    assert commands(replace(results, rows=rows)) == ["bakeoff run samples_per_task=900"]
+
+
+def test_a_race_that_ended_too_soon_to_show_good_enough_is_turned_off():
+    task = {"judgeable_rows": 5000, "sampled_rows": 2000}
+    results = field({"tfidf": 0.3, "minilm": 0.4, "big": 0.98}, 60, task=task, config={"race": 1})
+    assert commands(results) == ["bakeoff run race=false samples_per_task=600"]
+
+
+def test_the_rows_to_label_include_those_that_will_be_learnt_from():
+    def asked(rows):
+        text = said(field(CLOSE, 40, task={"rows": rows}))
+        return int(text.split("label about ")[1].split()[0].replace(",", ""))
+
+    lacking = summarise(field(CLOSE, 40)).verdicts[-1].rows_lacking
+    assert lacking <= asked(40) < 10 * lacking <= asked(400)
+
+
 def test_a_head_that_meets_the_target_needs_no_language_model():
     text = said(field({"minilm": 1.0, "big": 0.8}, 400))
     assert text.startswith("Verdict: t “Which?” Proven: use minilm (json): 100.0% right")
@@ -115,7 +173,7 @@ def test_no_more_rows_are_suggested_than_can_be_judged():
     assert commands(field(CLOSE, 40, task={"judgeable_rows": 50})) == [
         "bakeoff run samples_per_task=50"
     ]
-    assert "label more rows" in said(field(CLOSE, 40))
+    assert "Next: label about" in said(field(CLOSE, 40))
     assert not any("samples_per_task" in command for command in commands(field(CLOSE, 40)))
 
 
@@ -137,7 +195,7 @@ def test_a_stopped_run_may_be_proven_and_says_how_to_go_on():
 def test_the_present_system_has_a_row_and_may_be_better():
     results = field({"a": 0.6})
     text = said(replace(results, rows=[replace(row, baseline=row.gold) for row in results.rows]))
-    assert "The present system is better: -40.0 points" in text
+    assert "The present system is better: +40.0 points (+" in text
     assert "the present system in use 300 100.0%" in text
 
 

@@ -10,7 +10,8 @@ from fields import field, setup
 from helpers import synthetic
 from msgspec.structs import replace
 
-from bakeoff.report import axes, pages, terminal, tracking
+from bakeoff.report import axes, blocks, charts, pages, terminal, tracking
+from bakeoff.report.run import Run
 from bakeoff.scoring.summarise import summarise
 
 HOSTILE = "<img src=x onerror=a()>|*[x](y)$z$\x1b[2J"
@@ -111,6 +112,28 @@ def test_costs_bring_recall_precision_and_thresholds(tmp_path):
     assert f"| yes | 150 | 5 | {found / 150:.1%} |" in markdown
     assert "Its AUC is" in markdown and "| Yes from |" in markdown
     assert metrics(tmp_path)["a-json-0"]["weighted"] == round(weighted, 4)
+
+
+def test_the_curve_under_costs_is_weighted_like_the_target_beside_it():
+    results = field({"a": 0.8}, classes=2, task={"costs": [1.0, 5.0]})
+    summary = summarise(results)
+    (cell,) = summary.cells
+    chart = charts.automation(Run(summary, results.manifest), cell)
+    assert chart.dots[-1].y == pytest.approx(cell.weighted_accuracy) != cell.accuracy
+
+
+@pytest.mark.parametrize(
+    ("threshold", "shown"),
+    [(0.82561, "0.8257"), (0.5, "0.5000"), (0.99997612, "0.9999762"), (1.0, "1.0000")],
+)
+def test_a_threshold_is_rounded_up_but_never_to_one(threshold, shown):
+    assert blocks.cutoff(threshold) == shown
+
+
+def test_the_threshold_is_named_after_the_field_of_an_answer_that_it_is_on(tmp_path):
+    markdown = publish_to(tmp_path, field({"a": 0.8}, 600))[1]
+    assert "Where the probability of its answer is at least" in markdown
+    assert "confidence" not in markdown.replace("95% confidence", "").lower()
 
 
 def test_a_cascade_says_what_it_passes_on(tmp_path):

@@ -21,6 +21,7 @@ MAX_INPUT_BYTES = 16 * 2**20
 
 def export(arguments: Namespace) -> None:
     from bakeoff.deploy.export import winner as choose
+    from bakeoff.report.blocks import cutoff, goal
     from bakeoff.report.verdicts import automated
     from bakeoff.store import merge, runs
 
@@ -47,16 +48,16 @@ def export(arguments: Namespace) -> None:
     ]
     if cell.background_words:
         lines.append(f"Those rows had {cell.background_words:,} words of background around them.")
-    target = f"{won.target_accuracy * 100:g}%"
+    target = f"{goal(won.target_accuracy)} right{' by cost' if cell.costs else ''}"
     if won.threshold is None:
         lines.append(
-            f"No share of rows could be certified as {target} right, so no answer will clear "
+            f"No share of rows could be certified as {target}, so no answer will clear "
             "the threshold."
         )
     else:
         lines.append(
             f"It can automate {automated(cell)}: answers with a probability of "
-            f"{won.threshold:.4f} or more are certified to be {target} right."
+            f"{cutoff(won.threshold)} or more are certified to be {target}."
         )
     if won.holds_text:
         git.exclude(out)

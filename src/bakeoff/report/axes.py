@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 MAX_TICKS = 6  # as many as a phone has room for
+MAX_TIME_TICKS = 4  # their labels are wider
 SHORTEST_MS = 0.01  # a logarithmic axis has no zero
 
 
@@ -39,10 +40,10 @@ def shares(title: str, values: Iterable[float]) -> Axis:
 def times(title: str, values: Iterable[float]) -> Axis:
     milliseconds = [max(value, SHORTEST_MS) for value in values]
     low, high = min(milliseconds) / 1.7, max(milliseconds) * 1.7
-    for digits, stride in (((1, 2, 5), 1), ((1, 3), 1), ((1,), 1), ((1,), 2)):
+    for digits, stride in (((1, 2, 5), 1), ((1, 3), 1), ((1,), 1), ((1,), 2), ((1,), 3)):
         rounds = [digit * 10.0**power for power in range(-3, 12, stride) for digit in digits]
         ticks = [tick for tick in rounds if low <= tick <= high]
-        if len(ticks) <= MAX_TICKS:
+        if len(ticks) <= MAX_TIME_TICKS:
             break
     labels = {ms: f"{ms / 1000:g} s" if ms >= 1000 else f"{ms:g} ms" for ms in ticks}
     return Axis(title, low, high, labels, logarithmic=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Decimal
 from typing import Any, TypeVar
 
 from bakeoff.report.axes import Axis
@@ -96,6 +97,13 @@ def percent(value: float | None) -> str:
 def goal(value: float) -> str:
     """A share that the user set, as they would write it."""
     return f"{value * 100:g}%"
+
+
+def cutoff(probability: float) -> str:
+    """Rounded up, as a lower one would promise too much. Near 1 it takes more digits."""
+    exact = Decimal(str(probability))
+    digits = max(4, 2 - (1 - exact).adjusted())
+    return f"{exact.quantize(Decimal(10) ** -digits, ROUND_CEILING):f}"
 
 
 def counted(count: int, noun: str) -> str:

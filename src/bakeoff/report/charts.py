@@ -16,7 +16,8 @@ def quality_and_time(run: Run, verdict: Verdict) -> Chart | None:
         return None
     target, constant = run.rules.target_accuracy, verdict.commonest_accuracy or 0
     x = axes.times("Mean time a decision", [ms for _, ms in timed])
-    y = axes.shares("Accuracy", [target, constant, *(end for s, _ in timed for end in s.interval)])
+    ends = [end for standing, _ in timed for end in standing.interval]
+    y = axes.shares(_accuracy(verdict.weighted), [target, constant, *ends])
     front = sorted((ms, standing.accuracy) for standing, ms in timed if standing.pareto)
     lines = [
         _level(x, target, "target"),
@@ -39,9 +40,10 @@ def quality_and_time(run: Run, verdict: Verdict) -> Chart | None:
 
 def automation(run: Run, cell: CellScore) -> Chart:
     found, number = cell.automation, run.number(cell)
-    curve = [(point.share, point.accuracy) for point in found.curve]
+    curve = [(point.share, point.judged_accuracy) for point in found.curve]
     x = axes.shares("Share of rows automated, the surest first", [0, 1])
-    y = axes.shares("Accuracy on those rows", [found.target, 1, *(right for _, right in curve)])
+    title = f"{_accuracy(cell.costs)} on those rows"
+    y = axes.shares(title, [found.target, 1, *(right for _, right in curve)])
     lines = [_level(x, found.target, "target"), Line(curve, number)]
     caption = f"As seen on these rows. The green line is the target of {goal(found.target)}."
     if found.share:
@@ -64,7 +66,7 @@ def by_length(run: Run, cells: Sequence[CellScore]) -> Chart:
     dots = [Dot(*point, number, 3) for number, line in pairs for point in line.points]
     dots += [Dot(*line.points[-1], number) for number, line in pairs]
     x = axes.steps("Background words", [f"{words:,}" for words in run.lengths])
-    y = axes.shares("Accuracy", [cell.judged_accuracy for cell in cells])
+    y = axes.shares(_accuracy(cells[0].costs), [cell.judged_accuracy for cell in cells])
     caption = "Each line follows one candidate's own rows."
     return Chart(x, y, lines, dots, caption, _legend(run, cells))
 
@@ -98,7 +100,7 @@ def reliability(run: Run, cell: CellScore) -> Chart:
         for confidence, right, rows in cell.reliability
     ]
     return Chart(
-        axes.shares("Confidence", [0, 1]),
+        axes.shares("Probability of the answer", [0, 1]),
         axes.shares("Share right", [0, 1]),
         [Line([(0, 0), (1, 1)], None, "dashed"), Line(curve, number)],
         dots,
@@ -106,6 +108,10 @@ def reliability(run: Run, cell: CellScore) -> Chart:
         _legend(run, [cell]),
         height=180,
     )
+
+
+def _accuracy(weighted: object) -> str:
+    return "Weighted accuracy" if weighted else "Accuracy"
 
 
 def _level(x: axes.Axis, value: float, style: str) -> Line:

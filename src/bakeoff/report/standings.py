@@ -69,7 +69,8 @@ def brief(run: Run, verdict: Verdict) -> Table:
 def key_to_columns(verdict: Verdict) -> str | None:
     notes = [unequal_rows(verdict)]
     if any(s.raw_accuracy is not None for s in verdict.standings):
-        notes.append("Raw is the accuracy on the same rows before fitting and costs.")
+        figure = "weighted accuracy" if verdict.weighted else "accuracy"
+        notes.append(f"Raw is the {figure} of its answers before fitting and costs changed them.")
     if verdict.weighted:
         notes.append("Weighted accuracy counts each row at the cost of missing its label.")
     return " ".join(filter(None, notes)) or None

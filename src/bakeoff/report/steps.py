@@ -8,7 +8,7 @@ from bakeoff.config import NAME, YAML_WORDS
 from bakeoff.records import CascadeHint
 from bakeoff.report.blocks import Command, Finding, duration, goal, listed, percent
 from bakeoff.report.run import Run
-from bakeoff.report.verdicts import fit_to_use
+from bakeoff.report.verdicts import WORTH_AUTOMATING, fit_to_use
 from bakeoff.scoring.summary import CellScore, Standing, Verdict
 
 HEADS = {"tfidf": "tfidf", "embedding": "minilm"}  # the shipped model of each kind
@@ -16,6 +16,7 @@ SMALL_MODELS, STRONGER_MODEL = {"smollm2_135m", "smollm2_360m"}, "smollm2_1_7b"
 FEW_ROWS_A_LABEL = 100  # below this, a head still gains quickly from more
 FEW_LABELS = 20  # above this, examples fill the prompt and small chat models trail the heads
 USUAL_SAMPLE = 2000
+UNRACED_SAMPLE = 600  # every candidate answers them all
 PROMISING = 0.6  # an accuracy from which the surest rows may reach the target
 ADD_ROWS = "Add them to the table, then run again"
 
@@ -82,6 +83,8 @@ class _Adviser:
         if self.run.varied:  # the task has several verdicts
             flags |= {flag: name for flag, name in self.cell.candidate._asdict().items() if name}
         command = " ".join(["bakeoff export", *(f"--{f} {name}" for f, name in flags.items())])
+        if len(self.run.tasks) > 1:  # or each task's winner would replace the last
+            command += f" --out winner-{self.name}.json"
         return Step("export it, to decide new rows or serve it", command, tuple(flags.values()))
 
     def _with_models(self, advice: str, added: list[str], settings: str = "") -> Step:
@@ -150,21 +153,28 @@ class _Adviser:
     def _more_rows(self, chosen: Standing) -> Iterator[Step]:
         verdict, most = self.verdict, self.task.judgeable_rows or self.verdict.rows_available or 0
         # More rows only sharpen the figures, which is no help where they are plainly too low.
-        futile = self.cell.automation.status == "not_certified" or chosen.accuracy < PROMISING
-        if chosen.good_enough == "no" and futile:
+        found = self.cell.automation
+        too_low = found.status == "not_certified" and found.share_seen < WORTH_AUTOMATING
+        if chosen.good_enough == "no" and (too_low or chosen.accuracy < PROMISING):
             return
         asked = max(self.task.sampled_rows or 0, chosen.rows)
         wanted = verdict.rows_per_task_needed or USUAL_SAMPLE
         if verdict.saving:  # a race asks only what it needs, so a generous limit costs little
             wanted = max(wanted, USUAL_SAMPLE)
         wanted = min(wanted, most)
-        # A race that stopped short of its limit would stop there again.
-        if wanted > asked and (verdict.status == "undecided" or chosen.rows == asked):
+        if chosen.left == "proven":  # a race would stop there again, whatever its limit
+            rows = max(UNRACED_SAMPLE, *(2 * cell.total for cell in self.run.summary.cells))
+            yield Step(
+                "the race stopped at its proof, so judge on more rows without it",
+                "bakeoff run race=false" + (f" samples_per_task={rows}" if rows < asked else ""),
+            )
+        elif wanted > asked:
             yield Step("judge on more rows", f"bakeoff run samples_per_task={wanted}")
         elif chosen.rows >= most > 0 and self._own_table:
-            hundreds = math.ceil((verdict.rows_lacking or 0) / 100)
-            lacking = f"about {100 * hundreds:,} more" if hundreds else "more"
-            advice = f"label more rows, as it takes {lacking} than the {most:,} there are to judge"
+            # Some of the new rows will be set apart for learning too.
+            lacking = (verdict.rows_lacking or 0) * max(self.task.rows or 0, most) / most
+            more = f"about {100 * math.ceil(lacking / 100):,} more" if lacking else "more"
+            advice = f"label {more} rows, as the {most:,} there are to judge are too few"
             yield Step(f"{advice}. {ADD_ROWS}", "bakeoff run")
 
     def _more_accuracy(self) -> Iterator[Step]:

@@ -1,6 +1,5 @@
 """What a task asked, and what its leading candidate does with it."""
 
-import math
 from collections.abc import Iterator
 
 from bakeoff.report import charts
@@ -9,6 +8,7 @@ from bakeoff.report.blocks import (
     Section,
     Table,
     counted,
+    cutoff,
     fixed,
     goal,
     listed,
@@ -82,12 +82,10 @@ def _facts(run: Run, name: str) -> Iterator[str]:
 def _automation(run: Run, cell: CellScore, who: str) -> Section:
     found, target = cell.automation, goal(cell.automation.target)
     if found.threshold is not None:
-        # Rounded up: a lower threshold than the certified one would promise too much.
-        threshold = math.ceil(round(found.threshold * 10_000, 6)) / 10_000
         finding = (
-            f"Where its confidence is at least {threshold:.4f}, which is {automated(cell)}, it is "
-            f"right at least {target} of the time. That is certified on {found.rows:,} rows, with "
-            "95% confidence."
+            f"Where the probability of its answer is at least {cutoff(found.threshold)}, which is "
+            f"{automated(cell)}, it is right at least {target} of the time. That is certified on "
+            f"{found.rows:,} rows, with 95% confidence."
         )
         if cell.costs:
             finding += " Each row counts at the cost of missing its label."
@@ -108,7 +106,7 @@ def _automation(run: Run, cell: CellScore, who: str) -> Section:
             ("Rows", lambda p: f"{p.rows:,}"),
             ("Accuracy seen", lambda p: percent(p.accuracy)),
             ("Weighted", lambda p: percent(p.weighted_accuracy)),
-            ("Confidence from", lambda p: fixed(p.threshold, 4)),
+            ("Probability from", lambda p: cutoff(p.threshold)),
         ],
         text_columns=0,
     )

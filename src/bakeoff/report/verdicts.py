@@ -8,6 +8,7 @@ from bakeoff.report.run import Run
 from bakeoff.scoring.summary import CellScore, Standing, Verdict
 
 WORTH_AUTOMATING = 0.5  # a share of the rows
+RARE = 0.2  # a label with fewer of the rows hardly shows in the accuracy
 NAMED = 3  # candidates in one sentence; the table has them all
 
 
@@ -32,9 +33,13 @@ def fit_to_use(run: Run, verdict: Verdict) -> bool:
 
 
 def automated(cell: CellScore) -> str:
+    return _share(cell.automation.share or 0)
+
+
+def _share(share: float) -> str:
     """Rounded down, so that 100% means every row."""
-    share = math.floor(round(100 * (cell.automation.share or 0), 6))
-    return f"{share}% of rows" if share else "under 1% of rows"
+    whole = math.floor(round(100 * share, 6))
+    return f"{whole}% of rows" if whole else "under 1% of rows"
 
 
 def _headline(run: Run, verdict: Verdict) -> str:
@@ -55,14 +60,20 @@ def _headline(run: Run, verdict: Verdict) -> str:
         claims.append(f"above min_accuracy ({goal(rules.min_accuracy)})")
     if verdict.good_enough == "yes":
         pick = f"use {chosen.candidate}"
+    elif not rivals:
+        pick = f"{chosen.candidate} is the only candidate"
     else:
-        pick = (
-            f"{chosen.candidate} is {'the best of this field' if rivals else 'the only candidate'}"
-        )
+        pick = f"{chosen.candidate} is the {'pick' if _ahead(verdict) else 'best'} of this field"
     fastest = "the fastest " if rivals and verdict.basis != "quality" else ""
     return (
         f"Proven: {pick}: {_figures(verdict, chosen)}. It is {fastest}shown to be {listed(claims)}."
     )
+
+
+def _ahead(verdict: Verdict) -> Standing | None:
+    """The most accurate candidate, if that is not the chosen one."""
+    first, chosen = verdict.standings[0], verdict.chosen
+    return first if chosen and round(first.gap - chosen.gap, 9) > 0 else None
 
 
 def _nobody(run: Run, verdict: Verdict) -> str:
@@ -83,7 +94,10 @@ def _nobody(run: Run, verdict: Verdict) -> str:
 
 
 def _figures(verdict: Verdict, standing: Standing) -> str:
-    right = "right, weighted by cost," if verdict.weighted else "right"
+    how = ["weighted by cost"] if verdict.weighted else []
+    if len(verdict.tasks) > 1:
+        how.append(f"as a mean over {len(verdict.tasks)} tasks")
+    right = f"right, {listed(how)}," if how else "right"
     time = "" if standing.mean_ms is None else f", {duration(standing.mean_ms)} a decision"
     return f"{percent(standing.accuracy)} {right} on {counted(standing.rows, 'row')}{time}"
 
@@ -126,14 +140,17 @@ def _meaning(run: Run, verdict: Verdict, chosen: Standing) -> Iterator[str]:
             )
             yield f"That is a mean over background words: {lengths}."
         if cell.costs:
-            yield from _costliest_label(cell, cell.costs.index(max(cell.costs)))
+            yield from _one_label(cell, cell.costs.index(max(cell.costs)))
+        elif len(cell.labels) == 2 and min(cell.support) < RARE * cell.total:
+            yield from _one_label(cell, cell.support.index(min(cell.support)))
         if chosen.good_enough != "yes":
             yield _automation(run, cell)
     if fit_to_use(run, verdict) and run.kind(chosen.model) in ("tfidf", "embedding"):
-        # Where the target is met only in part, a language model that was not tried might meet it.
+        chats = [s for s in verdict.standings if run.kind(s.model) == "chat"]
+        # Where the target is met only in part, a language model might meet it in full.
         if chosen.good_enough == "yes":
             yield "No language model is needed here."
-        elif any(run.kind(s.model) == "chat" for s in verdict.standings):
+        elif chats and not any(s.good_enough == "yes" or s.state == "too slow" for s in chats):
             yield "None of the language models tried is needed here."
     if chosen.passed_on is not None:
         yield f"It passes on {percent(chosen.passed_on)} of rows; both its models must be loaded."
@@ -141,9 +158,11 @@ def _meaning(run: Run, verdict: Verdict, chosen: Standing) -> Iterator[str]:
         yield _against_present(verdict.present_gap, verdict.present_gap_interval)
 
 
-def _costliest_label(cell: CellScore, index: int) -> Iterator[str]:
+def _one_label(cell: CellScore, index: int) -> Iterator[str]:
     recall, precision = cell.recall[index], cell.precision[index]
     if recall is not None:
+        if cell.confusion:  # a row without an answer is not found, though recall leaves it out
+            recall = cell.confusion[index][index] / cell.support[index]
         found = f"It finds {percent(recall)} of the {cell.support[index]:,} “{cell.labels[index]}”"
         right = f", and {percent(precision)} of such answers are right" if precision else ""
         yield f"{found} rows{right}."
@@ -154,10 +173,13 @@ def _automation(run: Run, cell: CellScore) -> str:
     if found.status == "too_few_rows":
         return "It answered too few rows to show what share it can decide alone."
     it = f"At {cell.background_words:,} words it" if len(run.lengths) > 1 else "It"
+    if found.threshold is None and found.share_seen >= WORTH_AUTOMATING:
+        seen = f"{it} reached {target} on the {_share(found.share_seen)} that it is surest of"
+        return f"{seen}, but {found.rows:,} rows do not certify that."
     if found.threshold is None:
         return f"{it} is not shown to reach {target} even on the rows that it is surest of."
     if found.share == 1:
-        return f"{it} is certified at {target} above a confidence that every row here reached."
+        return f"{it} is certified at {target} above a probability that every row here reached."
     accuracy = "weighted accuracy" if cell.costs else "accuracy"
     return f"{it} can decide {automated(cell)} at {target} {accuracy}; send the rest to a person."
 
@@ -166,7 +188,7 @@ def _against_present(gap: float, interval: tuple[float, float]) -> str:
     if interval[0] > 0:
         finding = "It beats the present system"
     elif interval[1] < 0:
-        finding = "The present system is better"
+        finding, gap, interval = "The present system is better", -gap, (-interval[1], -interval[0])
     else:
         finding = "It cannot be told apart from the present system"
     return f"{finding}: {points(gap)} points ({span(interval, points)}) on the same rows."
@@ -179,6 +201,9 @@ def _limits(verdict: Verdict) -> Iterator[str]:
     if chosen and chosen.mean_ms and verdict.basis != "quality":
         open_ = [s for s in everyone if s.state == "in contention" and not s.time_tied]
         faster = [s.candidate for s in open_ if (s.mean_ms or 0) < chosen.mean_ms and not s.left]
+    if chosen and (ahead := _ahead(verdict)):
+        time = "" if ahead.mean_ms is None else f", at {duration(ahead.mean_ms)} a decision"
+        yield f"{ahead.candidate} was more accurate on the rows that both answered{time}."
     for opening, found in (
         ("Faster and still in contention:", faster),
         ("Its time cannot be told from that of", [s.candidate for s in everyone if s.time_tied]),

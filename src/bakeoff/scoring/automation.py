@@ -62,10 +62,8 @@ def automation(
     if found is None:
         return uncertified
     seen = point(found)
-    accuracy = seen.weighted_accuracy if costs else seen.accuracy
-    return replace(
-        uncertified, status="certified", threshold=found, share=seen.share, accuracy=accuracy
-    )
+    share, accuracy = seen.share, seen.judged_accuracy
+    return replace(uncertified, status="certified", threshold=found, share=share, accuracy=accuracy)
 
 
 def _answers(valid: Sequence[Row]) -> tuple[Floats, Floats]:

@@ -67,6 +67,10 @@ class CurvePoint(Record, frozen=True, kw_only=True):
     rows: int
     weighted_accuracy: float | None = None  # where the task has costs
 
+    @property
+    def judged_accuracy(self) -> float:
+        return self.accuracy if self.weighted_accuracy is None else self.weighted_accuracy
+
 
 class YesThreshold(Record, frozen=True, kw_only=True):
     """Saying yes from this probability of yes upwards, as seen on the valid answers."""
@@ -90,6 +94,11 @@ class Automation(Record, frozen=True, kw_only=True):
     accuracy: float | None = None  # as seen from the threshold upwards
     rows: int = 0  # that the certificate rests on
     curve: list[CurvePoint] = []  # by rising share
+
+    @property
+    def share_seen(self) -> float:
+        """The largest that reached the target on these rows, which may be luck."""
+        return max((p.share for p in self.curve if p.judged_accuracy >= self.target), default=0)
 
 
 class CellScore(Figures, frozen=True, kw_only=True):
