@@ -99,6 +99,11 @@ def test_the_rows_to_label_include_those_that_will_be_learnt_from():
     assert lacking <= asked(40) < 10 * lacking <= asked(400)
 
 
+def test_less_than_a_round_of_a_balanced_task_is_not_called_a_close_race():
+    text = said(field({"a": 1.0}, 5, classes=14, task={"balanced": True}))
+    assert "too few rows to test anything" in text
+
+
 def test_a_head_that_meets_the_target_needs_no_language_model():
     text = said(field({"minilm": 1.0, "big": 0.8}, 400))
     assert text.startswith("Verdict: t “Which?” Proven: use minilm (json): 100.0% right")

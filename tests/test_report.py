@@ -167,6 +167,11 @@ def test_an_axis_holds_its_values_between_a_few_ticks(values):
         assert all(0 <= axis.place(value) <= 100 for value in shown)
 
 
+def test_times_get_no_more_labels_than_fit_a_phone():
+    assert list(axes.times("", [0.06, 0.85]).ticks.values()) == ["0.1 ms", "0.3 ms", "1 ms"]
+    assert len(axes.times("", [1, 10_000]).ticks) == 5
+
+
 # The page runs no script, so a frame of the given width measures it from outside.
 HARNESS = """<iframe src="report.html" width="{width}" onload="
   const page = contentDocument, root = page.documentElement;

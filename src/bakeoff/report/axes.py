@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 MAX_TICKS = 6  # as many as a phone has room for
-MAX_TIME_TICKS = 4  # their labels are wider
 SHORTEST_MS = 0.01  # a logarithmic axis has no zero
 
 
@@ -43,7 +42,8 @@ def times(title: str, values: Iterable[float]) -> Axis:
     for digits, stride in (((1, 2, 5), 1), ((1, 3), 1), ((1,), 1), ((1,), 2), ((1,), 3)):
         rounds = [digit * 10.0**power for power in range(-3, 12, stride) for digit in digits]
         ticks = [tick for tick in rounds if low <= tick <= high]
-        if len(ticks) <= MAX_TIME_TICKS:
+        # These labels are wide, and only powers of ten are evenly spaced.
+        if len(ticks) <= MAX_TICKS - (2 if len(digits) > 1 else 1):
             break
     labels = {ms: f"{ms / 1000:g} s" if ms >= 1000 else f"{ms:g} ms" for ms in ticks}
     return Axis(title, low, high, labels, logarithmic=True)

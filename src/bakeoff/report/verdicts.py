@@ -118,6 +118,8 @@ def _why_undecided(verdict: Verdict) -> str:
         return f"About {verdict.rows_per_task_needed:,} {rows} would probably settle it."
     if verdict.rows_lacking:
         return "The table has too few rows to settle it."
+    if verdict.chosen and verdict.chosen.interval == (0, 1):
+        return "There are too few rows to test anything."
     return "It is too close to call at any practical number of rows."
 
 
@@ -174,8 +176,9 @@ def _automation(run: Run, cell: CellScore) -> str:
         return "It answered too few rows to show what share it can decide alone."
     it = f"At {cell.background_words:,} words it" if len(run.lengths) > 1 else "It"
     if found.threshold is None and found.share_seen >= WORTH_AUTOMATING:
-        seen = f"{it} reached {target} on the {_share(found.share_seen)} that it is surest of"
-        return f"{seen}, but {found.rows:,} rows do not certify that."
+        surest = f"on the {_share(found.share_seen)} that it is surest of"
+        where = surest if found.share_seen < 1 else "here"
+        return f"{it} reached {target} {where}, but {found.rows:,} rows do not certify that."
     if found.threshold is None:
         return f"{it} is not shown to reach {target} even on the rows that it is surest of."
     if found.share == 1:
