@@ -39,10 +39,11 @@ def shares(title: str, values: Iterable[float]) -> Axis:
 def times(title: str, values: Iterable[float]) -> Axis:
     milliseconds = [max(value, SHORTEST_MS) for value in values]
     low, high = min(milliseconds) / 1.7, max(milliseconds) * 1.7
-    for digits, stride in (((1, 2, 5), 1), ((1, 3), 1), ((1,), 1), ((1,), 2)):
+    for digits, stride in (((1, 2, 5), 1), ((1, 3), 1), ((1,), 1), ((1,), 2), ((1,), 3)):
         rounds = [digit * 10.0**power for power in range(-3, 12, stride) for digit in digits]
         ticks = [tick for tick in rounds if low <= tick <= high]
-        if len(ticks) <= MAX_TICKS:
+        # These labels are wide, and only powers of ten are evenly spaced.
+        if len(ticks) <= MAX_TICKS - (2 if len(digits) > 1 else 1):
             break
     labels = {ms: f"{ms / 1000:g} s" if ms >= 1000 else f"{ms:g} ms" for ms in ticks}
     return Axis(title, low, high, labels, logarithmic=True)
