@@ -166,3 +166,13 @@ def test_errors_on_a_large_table_does_not_read_it_again(project, server, monkeyp
     Path("colours.csv").unlink()
     project.cli("errors")
     assert Path("errors.csv").read_text("utf-8").count("Secret item") == 12
+
+
+def test_an_encoder_keeps_its_answer_before_costs_too(starter):
+    starter.add_colours(4)
+    with Path("conf/task/colours.yaml").open("a") as file:
+        file.write("miss_cost: {red: 1000}\n")
+    rows = starter.infer(models=["minilm"], learn=False)
+    likeliest = [row["probabilities"].index(max(row["probabilities"])) for row in rows]
+    assert [row["raw_prediction"] for row in rows] == likeliest
+    assert [row["prediction"] for row in rows] != likeliest

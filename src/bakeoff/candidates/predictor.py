@@ -36,13 +36,13 @@ def finish(spec: Source, case: Case, raw: Answer) -> Answer:
         return raw
     final = spec.probabilities(raw)
     refitted = raw.probabilities is not None and raw.probabilities != final
-    changed = raw.probabilities is not None and (refitted or bool(case.question.costs))
+    changed = refitted or bool(case.question.costs)
     return replace(
         raw,
         probabilities=final,
         prediction=predict(case.question, final),
         raw_probabilities=raw.probabilities if refitted else None,
-        raw_prediction=likeliest(case.question, raw.probabilities or []) if changed else None,
+        raw_prediction=likeliest(case.question, raw.probabilities or final) if changed else None,
     )
 
 
