@@ -325,3 +325,81 @@ def test_an_array_is_read_across_blocks(saved, monkeypatch):
 def test_a_file_that_cannot_be_read_says_why(saved, name, content, message):
     with pytest.raises(DataError, match=message):
         wanted(saved(name, content))
+
+
+def notes(path, columns=HEADER):
+    with tables.opened(path, columns) as table:
+        list(table.rows)
+        return table.notes
+
+
+@pytest.mark.parametrize(("name", "write"), [("t.csv", as_csv), ("t.xlsx", as_xlsx)])
+@pytest.mark.parametrize(
+    "below", [[["7", "text", "Hi"]], [["a", "text", "Hi"], ["b", "text", "O"]]]
+)
+def test_a_row_that_holds_a_columns_name_is_no_header(saved, name, write, below):
+    path = saved(name, write([["id", "type", "message"], ["x", "image", "See"], *below]))
+    with pytest.raises(DataError, match="no column 'text'; found 'id', 'type', 'message'"):
+        wanted(path, ["text"])
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "expected"),
+    [
+        ("text,label\nOne,a\n", HEADER, []),
+        ('"Of\nMay",2024\n\ntext,label\nOne,a\n', ["text"], ["line 4 is read as the header"]),
+        ("text,label\nOne,a\n", ["1"], ["line 1 is read as data"]),
+        ("id,text,day\n1,a,1\n2,Cut\nin two,2\n3,b,3\n4,c,4\n", ["text"], ["line 3 is the first"]),
+    ],
+    ids=range(4),
+)
+def test_what_was_assumed_is_said(saved, content, columns, expected):
+    found = notes(saved("t.csv", content), columns)
+    assert len(found) == len(expected) and all(map(str.startswith, found, expected))
+
+
+@pytest.mark.parametrize("again", ["\ufefftext,label", '\ufeff"text","label"', "Text,Label"])
+def test_joined_files_lose_only_their_second_header(saved, again):
+    assert wanted(saved("t.csv", f"text,label\nOne,a\n{again}\nTwo,b\n")) == [
+        ["One", "a"],
+        ["Two", "b"],
+    ]
+    with pytest.raises(DataError, match="row 3 is the header again, in another order"):
+        wanted(saved("t.csv", f"label,text\na,One\n{again}\nTwo,b\n"))
+
+
+def test_plain_lines_are_neither_cut_nor_joined_without_a_word(saved):
+    lines = ["One, two", "Three", "Four, five, six"]
+    assert wanted(saved("t.txt", "\n".join(lines)), ["1"]) == [[line] for line in lines]
+    path = saved("t.txt", 'text\n"So" it is\n"Never closed\nplain\nOnly 5"\n')
+    assert list(problems(path, ["text"])) == [3]
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"text": "In Paris", "entities": [{"text": "Paris"}]},
+        {"text": ["In Paris"], "entities": [{"text": "Paris"}]},
+        {"text": {"id-1": "In Paris"}, "n": {"id-1": 1}},
+        {"text": [{"text": "In Paris"}]},
+    ],
+)
+def test_objects_inside_a_cell_are_no_rows(saved, document):
+    assert wanted(saved("t.jsonl", json.dumps(document)), ["text"]) == [["In Paris"]]
+
+
+def test_a_long_number_gets_no_digits_that_nobody_typed(saved):
+    path = saved("t.xlsx", as_xlsx([HEADER, [1.23456789012345e17, "a"]]))
+    assert wanted(path) == [["123456789012345000", "a"]]
+
+
+def test_parquet_values_that_python_cannot_hold_are_kept_but_never_judged(saved):
+    nanoseconds = pyarrow.array([1, None], pyarrow.timestamp("ns"))
+    columns = {"text": ["One", "Two"], "at": nanoseconds, "raw": [b"caf\xe9", b"tea"]}
+    pyarrow.parquet.write_table(pyarrow.table(columns), path := saved("t.parquet", b""))
+    assert [cells for _, cells, _ in whole(path, ["text"])[1]] == [
+        ["One", "1970-01-01 00:00:00.000000001", "636166e9"],
+        ["Two", "", "tea"],
+    ]
+    with pytest.raises(DataError, match="is not UTF-8 text"):
+        wanted(path, ["raw"])

@@ -51,6 +51,8 @@ class Sheet:
                 unreadable += bool(problem)
                 if problem and unreadable <= MOST_TOLD:
                     say(f"{path}, {problem}. That row gets no answer.")
+            for note in table.notes:
+                say(f"{path}, {note}.")
             return cls(path, encoding, names, task.id, table.header, rows)
 
     def decided(self, decider: Decider, skip: int = 0) -> Iterator[list[Decided]]:
@@ -105,7 +107,9 @@ def _opened(
     path: Path, names: dict[str, str], own_id: str | None, encoding: str
 ) -> AbstractContextManager[tables.Table]:
     optional = [own_id] if own_id else []
-    return tables.opened(path, list(names.values()), encoding, optional=optional, whole=True)
+    advice = " If yours has another name, give it with --column TASKS=YOURS."
+    columns = list(names.values())
+    return tables.opened(path, columns, encoding, optional=optional, whole=True, if_missing=advice)
 
 
 def _take(rows: Iterator[tables.Row], most: int) -> list[tables.Row]:

@@ -88,6 +88,8 @@ def _read(
             cells[entry[1]] += 1
             if len(cells) > _MOST_SPELLINGS:
                 raise labels.too_many(task.label)
+    for note in table.notes:
+        say(f"{path}, {note}.")
     if table.headerless and not levels:
         _refuse_header_as_row(path, entries[0], cells)
     classes = table.class_names.get(table.positions[-3], [])

@@ -36,6 +36,7 @@ def opened(
     *,
     optional: Sequence[str] = (),
     whole: bool = False,
+    if_missing: str = "",
 ) -> Iterator[Table]:
     """A table with these columns and at least one row. Without `whole`, others may stay blank."""
     suffix = path.suffix.lower()
@@ -44,7 +45,7 @@ def opened(
     limit = MAX_XLSX_BYTES if suffix == ".xlsx" else MAX_BYTES
     if path.stat().st_size > limit:
         raise DataError(f"{path} is over the limit of {limit // 2**20:,} MiB; use a part of it.")
-    request = Request(path, columns, optional, encoding, whole)
+    request = Request(path, columns, optional, encoding, whole, if_missing)
     reader = _READERS[suffix](request)
     try:
         with _decoding(request):

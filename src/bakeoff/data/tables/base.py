@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 
 import msgspec
@@ -28,6 +29,7 @@ class Request:
     optional: Sequence[str]
     encoding: str
     whole: bool
+    if_missing: str  # how to name another column
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Table:
     rows: Iterator[Row]  # without the empty ones
     headerless: bool = False  # then `header` counts from 1
     class_names: dict[int, list[str]] = field(default_factory=dict)  # what 0, 1, ... stand for
+    notes: list[str] = field(default_factory=list)  # for the user; complete once the rows are read
 
 
 # Yields one table, and keeps its file open until it is closed.
@@ -55,7 +58,7 @@ def as_text(value: object) -> str:
     if value is None or value != value:  # NaN is how data frames spell an empty cell
         return ""
     if isinstance(value, float) and value.is_integer():
-        return str(int(value))
+        return str(int(Decimal(repr(value))))  # int(1e23) would end in digits that nobody typed
     if isinstance(value, list | dict | bool):
         return msgspec.json.encode(value, enc_hook=str).decode()
     return value.decode() if isinstance(value, bytes) else str(value)

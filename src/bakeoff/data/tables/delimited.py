@@ -10,6 +10,7 @@ from bakeoff.data.tables.base import MAX_COLUMNS, Reader, Request, Row, Table
 from bakeoff.data.tables.lines import Lines
 
 SAMPLE_CHARS = 2**20
+EVEN_SHARE = 0.8
 
 
 def opened(request: Request) -> Reader:
@@ -23,10 +24,15 @@ def opened(request: Request) -> Reader:
             each: header.find([row for _, row in sample], request.columns)
             for each, sample in samples.items()
         }
-        delimiter = max(
-            delimiters,
-            key=lambda each: (found[each].fit, found[each].headerless and _even(samples[each])),
-        )
+
+        def merit(each: str) -> tuple[int, bool, float]:
+            wanted, several = found[each].fit
+            if not found[each].headerless:
+                return wanted, several, 0
+            even = _even(samples[each])  # or the commas of plain lines would cut them
+            return wanted, several and (each == delimiters[0] or even >= EVEN_SHARE), even
+
+        delimiter = max(delimiters, key=merit)
         sample, best = [row for _, row in samples[delimiter]], found[delimiter]
         names, positions, optional = header.settle(request, sample, best)
         skipped = best.at + (not best.headerless)
@@ -45,8 +51,12 @@ def opened(request: Request) -> Reader:
         else:
             records = quoting.records(below(), sample[skipped:])
         usual = statistics.mode([len(row) for row in sample[skipped:] if row] or [0])
-        rows = _fitted(records, names, positions, delimiter, usual, best.headerless)
-        yield Table(names, positions, optional, rows, best.headerless)
+        if header.can_repeat(names, best):
+            records = header.without_repeats(request, names, records)
+        line = samples[delimiter][best.at - 1][0] + 1 if best.at else 1
+        notes = header.notes(sample, best, f"line {line}")
+        rows = _fitted(records, names, positions, delimiter, usual, best.headerless, notes)
+        yield Table(names, positions, optional, rows, best.headerless, notes=notes)
 
 
 def _start(lines: Lines) -> list[str]:
@@ -81,12 +91,13 @@ def _fitted(
     delimiter: str,
     usual: int,
     headerless: bool,
+    notes: list[str],
 ) -> Iterator[Row]:
     """Give every row the header's width, and say where that is not what it had."""
     full, named = len(names), header.named_width(names, positions)
-    repeated = None if headerless else header.repeats(names)
+    short = False
     for number, cells, problem in records:
-        if cells == repeated or not "".join(cells).strip():
+        if not "".join(cells).strip():
             continue
         if len(cells) > named:
             # Text that spills into an unwanted column pushes that column's empty cell out.
@@ -97,6 +108,12 @@ def _fitted(
                 last = delimiter.join(cells[full - 1 :]) if problem else cells[full - 1]
                 cells = [*cells[: full - 1], last]
         if len(cells) < full:
+            if not short and len(cells) < named <= usual:  # it may only lack empty cells
+                short = True
+                notes.append(
+                    f"line {number} is the first with fewer cells than most; if a line break has "
+                    "split a text there, put double quotes around such texts"
+                )
             cells += [""] * (full - len(cells))
         yield number, cells, problem
 

@@ -2,10 +2,10 @@
 
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from bakeoff.data.tables.base import Request, fold
+from bakeoff.data.tables.base import Request, Row, fold
 from bakeoff.errors import DataError
 
 SEARCH_ROWS = 50
@@ -33,11 +33,31 @@ def find(rows: Sequence[Sequence[str]], columns: Sequence[str]) -> Found:
         fit = (len(names & cells) + there, len(cells) > 1)
         if not names:
             return Found(fit, at, headerless=not _names_by_number(row, numbers))
+        if len(names & cells) == 1 and _is_data(rows, at):  # such as "text" in a column of types
+            continue
         if fit > best.fit:
             best = Found(fit, at)
         if names <= cells:
             break
     return best
+
+
+def _is_data(rows: Sequence[Sequence[str]], at: int) -> bool:
+    """Whether this row looks like data, below one that is full enough to be its header."""
+    row = rows[at]
+    if not any(_filled(above) >= max(_filled(row), 2) for above in rows[:at]):
+        return False
+    others = [other for other in rows if other != row]
+    return any(cell.strip().isdecimal() for cell in row) or _shares_a_value(row, others)
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _shares_a_value(row: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
+    pairs = (pair for other in others for pair in zip(row, other, strict=False))
+    return any(ours.strip() and ours == theirs for ours, theirs in pairs)
 
 
 def _names_by_number(row: Sequence[str], numbers: set[str]) -> bool:
@@ -64,6 +84,7 @@ def locate(request: Request, header: Sequence[str]) -> tuple[list[int], dict[str
             names = ", ".join(repr(name.strip()[:40]) for name in header[:30] if name.strip())
             raise DataError(
                 f"{request.path} has {problem} '{column}'; found {names or 'no columns'}."
+                f"{request.if_missing if names else ''}"
             )
     optional = {name: found[0] for name in request.optional if len(found := matches(name)) == 1}
     return [matches(column)[0] for column in request.columns], optional
@@ -78,9 +99,8 @@ def hint(request: Request, header: Sequence[str], below: Sequence[Sequence[str]]
     if not names or not wanted or wanted & names:
         return ""
     by_number = "give the columns by number, from 1, such as 2 for the second"
-    for row in below:
-        if any(name.strip() and name == cell for name, cell in zip(header, row, strict=False)):
-            return f" That row looks like data, so the header is missing: add one, or {by_number}."
+    if _shares_a_value(header, below):
+        return f" That row looks like data, so the header is missing: add one, or {by_number}."
     return f" If the header is missing, add one, or {by_number}."
 
 
@@ -116,6 +136,15 @@ def settle(
         raise DataError(f"{error}{hint(request, header, rows[found.at + 1 :])}") from None
 
 
+def notes(rows: Sequence[Sequence[str]], found: Found, where: str) -> list[str]:
+    """What was assumed about the first rows. `where` is the place of the one that was found."""
+    if found.headerless:
+        return [f"{where} is read as data, since the columns are given by number"]
+    if any(map(_filled, rows[: found.at])):
+        return [f"{where} is read as the header, and what is above it is skipped"]
+    return []
+
+
 def _numbered(rows: Sequence[Sequence[str]], columns: Sequence[str]) -> list[str]:
     """Columns that most rows leave empty get no name, so that text which spills there is seen."""
     filled = [max((n for n, cell in enumerate(row, 1) if cell.strip()), default=0) for row in rows]
@@ -125,6 +154,24 @@ def _numbered(rows: Sequence[Sequence[str]], columns: Sequence[str]) -> list[str
     return [str(number) for number in range(1, named + 1)] + [""] * (usual - named)
 
 
-def repeats(header: list[str]) -> list[str] | None:
-    """The row that joining two files leaves in the middle. With one column it may be a text."""
-    return header if sum(bool(name.strip()) for name in header) > 1 else None
+def without_repeats(request: Request, header: list[str], rows: Iterator[Row]) -> Iterator[Row]:
+    """Drop the header that joining two files leaves in the middle, with its byte-order mark."""
+    names = [fold(name) for name in header]
+    starts = {spelling for name in header for spelling in (name, name.lower(), name.title())}
+    for row in rows:
+        number, cells, _ = row
+        if cells and (cells[0] in starts or cells[0].startswith("\ufeff")):
+            again = [fold(cell.removeprefix("\ufeff").strip('"')) for cell in cells]
+            if cells == header or again == names:
+                continue
+            if sorted(again) == sorted(names):
+                raise DataError(
+                    f"{request.path}, row {number} is the header again, in another order; "
+                    "give the rows below it the columns of those above."
+                )
+        yield row
+
+
+def can_repeat(header: list[str], found: Found) -> bool:
+    """With one column, a row that equals the header may be a text."""
+    return not found.headerless and _filled(header) > 1

@@ -4,11 +4,11 @@ import functools
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from bakeoff.data.tables.base import MAX_ROW_CHARS, as_text, too_long
+from bakeoff.data.tables.base import MAX_ROW_CHARS, Request, as_text, fold, too_long
 from bakeoff.errors import DataError
 
 MAX_DOCUMENT_CHARS = 64 * 2**20  # of one object around all rows, which is read at once
@@ -20,8 +20,9 @@ _DECODER = json.JSONDecoder()
 Record = tuple[int, dict[str, Any], str]  # its number, its cells by key, and its problem or ""
 
 
-def records(path: Path, file: TextIO) -> Iterator[Record]:
+def records(request: Request, file: TextIO) -> Iterator[Record]:
     """Rows are numbered by line in JSON Lines, and by their place otherwise."""
+    path = request.path
     file.seek(0)
     start = file.read(_BLOCK_CHARS).removeprefix("\ufeff").lstrip()
     first, second = [*re.split(r"\n\s*", start, maxsplit=2), ""][:2]
@@ -33,7 +34,9 @@ def records(path: Path, file: TextIO) -> Iterator[Record]:
         return _lines(path, file)
     values = _values(path, file, MAX_DOCUMENT_CHARS, in_array=False)
     two = list(itertools.islice(values, 2))
-    return _numbered(_unwrapped(two[0]) if len(two) == 1 else itertools.chain(two, values))
+    if len(two) == 1:
+        return _numbered(_unwrapped(two[0], request.columns))
+    return _numbered(itertools.chain(two, values))
 
 
 def _is_json(text: str) -> bool:
@@ -101,7 +104,7 @@ def _values(path: Path, file: TextIO, limit: int, *, in_array: bool) -> Iterator
             raise DataError(f"{path}, line {where} is not a JSON object: {problem}.")
 
 
-def _unwrapped(document: Any) -> Iterator[Any]:
+def _unwrapped(document: Any, wanted: Sequence[str]) -> Iterator[Any]:
     """The rows inside a file's only value, as data frames and web services save them."""
     if not isinstance(document, dict) or not document:
         return iter([document])
@@ -109,14 +112,17 @@ def _unwrapped(document: Any) -> Iterator[Any]:
     columns, data = document.get("columns"), document.get("data", [])
     if isinstance(columns, list) and _all(data, list) and set(map(len, data)) == {len(columns)}:
         return (dict(zip(map(as_text, columns), row, strict=True)) for row in data)
+    # With the wanted columns as its own keys, objects inside it (a text's entities) are cells.
+    own = {fold(key) for key, part in document.items() if not _all(part, dict)}
+    has_columns = own.issuperset(map(fold, wanted))
     lists: list[list[Any]] = [part for part in parts if _all(part, dict)]
-    if len(lists) == 1:
+    if len(lists) == 1 and not has_columns:
         return iter(lists[0])
     if _all(parts, list) and len({len(part) for part in parts}) == 1:
         return (dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True))
     if _all(parts, dict):
         index = dict.fromkeys(key for part in parts for key in part)
-        if all(map(str.isdecimal, index)):  # by column, and then by row number
+        if has_columns or all(map(str.isdecimal, index)):  # by column, and then by row
             return ({name: part.get(key) for name, part in document.items()} for key in index)
         return iter(parts)
     return iter([document])

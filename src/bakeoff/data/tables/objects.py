@@ -22,10 +22,10 @@ from bakeoff.errors import DataError
 
 def opened(request: Request) -> Reader:
     with request.path.open(encoding=request.encoding) as file:
-        names = _keys(request, records(request.path, file))
+        names = _keys(request, records(request, file))
         positions, optional = header.locate(request, names)
         needed = set(range(len(names))) if request.whole else {*positions, *optional.values()}
-        yield Table(names, positions, optional, _rows(records(request.path, file), names, needed))
+        yield Table(names, positions, optional, _rows(records(request, file), names, needed))
 
 
 def _keys(request: Request, found: Iterator[Record]) -> list[str]:

@@ -43,7 +43,8 @@ def opened(request: Request) -> Reader:
         wanted = {*positions, *optional.values(), *([] if spill is None else [spill])}
         if request.whole and len(set(names)) < len(names):
             raise DataError(f"{path} has two columns of one name; rename one.")
-        rows = _rows(path, file, names, set(range(len(names))) if request.whole else wanted, spill)
+        needed = set(range(len(names))) if request.whole else wanted
+        rows = _rows(path, file, names, needed, positions, spill)
         named = {p: found for p in positions if (found := _class_names(file, names[p]))}
         yield Table(names, positions, optional, rows, class_names=named)
 
@@ -69,7 +70,12 @@ def _class_names(file: Any, column: str) -> list[str]:
 
 
 def _rows(
-    path: Path, file: Any, names: list[str], needed: set[int], spill: int | None
+    path: Path,
+    file: Any,
+    names: list[str],
+    needed: set[int],
+    positions: list[int],
+    spill: int | None,
 ) -> Iterator[Row]:
     left = limit = allowance(path)
     number = 0
@@ -77,7 +83,7 @@ def _rows(
         for batch in _batches(path, file, [names[position] for position in needed], limit):
             blank = [""] * batch.num_rows
             columns = [
-                _texts(batch[name]) if position in needed else blank
+                _texts(batch[name], wanted=position in positions) if position in needed else blank
                 for position, name in enumerate(names)
             ]
             for row in zip(*columns, strict=True):
@@ -96,12 +102,22 @@ def _rows(
         raise _refusal(path, error) from None
 
 
-def _texts(column: Any) -> list[str]:
-    values = column.to_pylist()
+def _texts(column: Any, *, wanted: bool) -> list[str]:
     try:
-        return [as_text(value) for value in values]
-    except UnicodeDecodeError:  # an image, say
-        return [value.hex() if value else "" for value in values]
+        return [as_text(value) for value in column.to_pylist()]
+    except (ValueError, OverflowError):
+        return [_text(cell, wanted=wanted) for cell in column]
+
+
+def _text(cell: Any, *, wanted: bool) -> str:
+    try:
+        return as_text(cell.as_py())
+    except UnicodeDecodeError as error:
+        if wanted:
+            raise ValueError(f"{error.object[:40]!r} is not UTF-8 text") from None
+        return error.object.hex()  # an image, say
+    except (ValueError, OverflowError):  # a time that Python cannot hold, such as in nanoseconds
+        return as_text(cell.cast("string").as_py())
 
 
 def _batches(path: Path, file: Any, columns: list[str], limit: int) -> Iterator[Any]:

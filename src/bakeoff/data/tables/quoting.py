@@ -54,7 +54,8 @@ def tab_records(lines: Lines, width: int, quotes: Quotes) -> Iterator[Row]:
             # Text pasted from a spreadsheet has quotes only where a cell has a tab or a break.
             needed = len(cells) == width and (len(taken) > 1 or len(plain) != width)
             if needed and not joined:
-                yield number, cells, ""
+                # With one column, nothing tells such a cell from several rows.
+                yield number, cells, _joins(number, taken) if width == 1 < len(taken) else ""
             else:
                 lines.put_back(number, taken)
                 yield number, plain, ""

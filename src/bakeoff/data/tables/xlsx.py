@@ -39,9 +39,11 @@ def opened(request: Request) -> Reader:
     names, positions, optional = header.settle(request, samples[name], best)
     numbered = enumerate(_cells(request, sheets[name]), 1)
     below = itertools.islice(numbered, best.at + (not best.headerless), None)
-    repeated = None if best.headerless else header.repeats(names)
-    rows = _rows(below, repeated, header.spill_position(names, positions))
-    yield Table(names, positions, optional, rows, best.headerless)
+    rows = _rows(below, header.spill_position(names, positions))
+    if header.can_repeat(names, best):
+        rows = header.without_repeats(request, names, rows)
+    notes = header.notes(samples[name], best, f"row {best.at + 1}")
+    yield Table(names, positions, optional, rows, best.headerless, notes=notes)
 
 
 def _cells(request: Request, sheet: Any) -> Iterator[list[str]]:
@@ -54,10 +56,8 @@ def _cells(request: Request, sheet: Any) -> Iterator[list[str]]:
         raise DataError(f"{request.path} is not a readable xlsx file: {error}.") from None
 
 
-def _rows(
-    below: Iterator[tuple[int, list[str]]], repeated: list[str] | None, spill: int | None
-) -> Iterator[Row]:
+def _rows(below: Iterator[tuple[int, list[str]]], spill: int | None) -> Iterator[Row]:
     for number, cells in below:
-        if cells != repeated and "".join(cells).strip():
+        if "".join(cells).strip():
             spilt = spill is not None and cells[spill].strip()
             yield number, cells, header.spilt(f"row {number}") if spilt else ""
