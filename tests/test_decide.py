@@ -247,6 +247,22 @@ def test_out_resumes_after_a_kill_and_only_its_own_work(exported, server):
     assert Path("out.csv").read_bytes() == Path("whole.csv").read_bytes()
 
 
+def test_out_begins_again_if_its_note_is_damaged(exported):
+    Path("out.csv.partial").write_text("half")
+    Path("out.csv.resume").touch()
+    for out in ("whole.csv", "out.csv"):
+        exported.cli("decide", "winner.json", "colours.csv", "--out", out)
+    assert Path("out.csv").read_bytes() == Path("whole.csv").read_bytes()
+
+
+def test_decide_says_how_to_name_a_column_and_what_a_number_means(exported):
+    write_csv("new.csv", [["message"], ["red"]])
+    with pytest.raises(DataError, match="--column"):
+        exported.cli("decide", "winner.json", "new.csv")
+    exported.cli("decide", "winner.json", "new.csv", "--column", "text=1")
+    assert "line 1 is read as data" in exported.err
+
+
 def test_a_tables_encoding_is_its_own_and_a_broken_one_costs_no_request(project, server):
     shutil.copy(TABLES / "latin1-task.csv", "task.csv")
     project.add_task("colours", "task.csv", "--encoding", "latin-1")
@@ -274,7 +290,7 @@ def test_a_mistyped_file_name_is_no_text_and_a_sentence_is(tmp_path, monkeypatch
         *("tickts.csv", "tickets", "tickets.cvs", "ticketscsv", "other.xls", "rows.csv.gz"),
         *("my rows.csv", "Q3 support rows (final copy).XLSX", "my rows.cvs", "this is nwe.xlsx"),
         *("data/rows", "./rows", "~/My Files/rows", r"C:\Users\me\rows", "gone/my rows.csv"),
-        *("notes.doc", "data"),
+        *("notes.doc", "data", "-"),
     ):
         with pytest.raises(DataError, match="--text"):
             inputs.texts_and_tables([name])

@@ -28,6 +28,8 @@ def texts_and_tables(words: Sequence[str]) -> tuple[list[str], list[Path]]:
     texts, paths = [], []
     for word in words:
         path = Path(word)
+        if word == "-":
+            raise DataError("Name no input to read standard input; to judge a dash, use --text.")
         if not word.strip("./ "):
             texts.append(word)
         elif os.access(word.replace("\0", "?"), os.F_OK):  # Path.exists raises on a long text

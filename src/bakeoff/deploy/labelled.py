@@ -96,7 +96,11 @@ def _resumed(partial: Path, note: Path, job: str) -> Tally:
     if not (partial.is_file() and note.is_file()):
         note.unlink(missing_ok=True)
         return Tally(job)
-    tally = files.read_json(note, Tally)
+    try:
+        tally = files.read_json(note, Tally)
+    except DataError:  # a power cut can empty it
+        say(f"{note} is damaged, so the table is begun again.")
+        return Tally(job)
     if tally.job != job:
         raise DataError(
             f"{partial} was begun with another table, winner or columns; delete it to start "
