@@ -37,7 +37,7 @@ def rows():
 
 def classes():
     labels = catalog.task("t").labels
-    return Counter(labels[gold] for _, gold, _ in rows().values())
+    return Counter(labels[gold] for gold in rows().golds)
 
 
 def by_number(project, file, *flags):
@@ -181,11 +181,27 @@ def test_a_first_task_learns_and_races_and_keeps_rows_for_judging(starter, count
     assert f"{len(division.judged):,} others are for judging" in starter.err
 
 
+def test_near_duplicates_count_once_towards_the_rows_for_judging(starter):
+    texts = [f"text {n}{end}" for n in range(5000) for end in ("", "!")]
+    write_csv("t.csv", [["text", "label"], *zip(texts, "aabb" * 2500, strict=True)])
+    starter.add_task("t", "t.csv")
+    assert catalog.task("t").train_share == 0.6
+
+
 def test_a_table_that_cannot_be_divided_well_says_so(starter):
     starter.add_task("t", labelled("abab"))
     assert "too few rows to divide" in starter.err
     starter.add_task("t", labelled("ab" * 50), "--levels", "a,b,rare", "--type", "choice")
     assert "no training row for rare" in starter.err
+
+
+def test_a_label_that_the_limit_on_training_rows_leaves_out_is_named(starter, monkeypatch):
+    starter.add_task("t", labelled("ab" * 50))
+    assert "no training row" not in starter.err
+    monkeypatch.setattr(split, "MAX_TRAINING_ROWS", 1)
+    starter.set(models=["tfidf"])
+    starter.infer()
+    assert "no training row for" in starter.err
 
 
 @pytest.mark.parametrize(

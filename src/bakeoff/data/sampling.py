@@ -49,31 +49,33 @@ def _draw_task(task: Task, params: Params) -> Sample:
     path, seed = hub.locate(task.file), params.seed
     found = survey(task, path)
     rows = found.rows
-    division = split.divide(task, rows, seed) if params.learn else split.Division(list(rows))
-    for note in division.notes:
-        say(note)
+    if params.learn:
+        division = split.divide(task, rows, seed)
+    else:
+        division = split.Division(list(range(len(rows))))
 
-    def judging_order(number: int) -> object:
-        key, _, family = rows[number]
+    def judging_order(at: int) -> object:
+        key = rows.keys[at]
         if params.learn:  # by the text, so that tasks on one table take the same rows
-            return split.draw(seed, "sample", family), key
+            return split.draw(seed, "sample", rows.families[at]), key
         return sha256(f"{seed}:sample:{example_id(task.name, task.split, key)}")
 
-    def training_order(number: int) -> object:
-        key, _, family = rows[number]
-        return split.draw(seed, "training", family), key
+    def training_order(at: int) -> object:
+        return split.draw(seed, "training", rows.families[at]), rows.keys[at]
 
-    size, judgeable = _size(task, params, [rows[number][1] for number in division.judged])
-    judged = _first(task, rows, division.judged, size, judging_order)
     learnt = _first(task, rows, division.training, split.MAX_TRAINING_ROWS, training_order)
+    for note in (*division.notes, *split.unlearnt(task, rows, learnt)):
+        say(note)
+    size, judgeable = _size(task, params, [rows.golds[at] for at in division.judged])
+    judged = _first(task, rows, division.judged, size, judging_order)
 
     spellings = examples.spellings(task)
-    wanted = {*judged, *learnt}
+    wanted = {rows.numbers[at]: at for at in (*judged, *learnt)}
     read = {}
     for number, (*raw, _, _, present) in cells(task, path):
-        if number in wanted:
-            key, gold, _ = rows[number]
-            read[number] = Example(
+        if (at := wanted.get(number)) is not None:
+            key, gold = rows.keys[at], rows.golds[at]
+            read[at] = Example(
                 id=example_id(task.name, task.split, key),
                 task=task.name,
                 key=key,
@@ -81,11 +83,11 @@ def _draw_task(task: Task, params: Params) -> Sample:
                 gold=gold,
                 baseline=spellings.get(examples.canonical(present), -1) if task.baseline else None,
             )
-    chosen = [replace(read[number], rank=rank) for rank, number in enumerate(judged)]
+    chosen = [replace(read[at], rank=rank) for rank, at in enumerate(judged)]
     if task.split and not (params.race or params.learn):  # as in LocalJev's published run
         chosen.sort(key=lambda example: sha256(f"{seed}:execution:{example.id}"))
-    training = [replace(read[n], fold=split.fold(seed, rows[n][2])) for n in learnt]
-    counts = Counter(gold for _, gold, _ in rows.values())
+    training = [replace(read[at], fold=split.fold(seed, rows.families[at])) for at in learnt]
+    counts = Counter(rows.golds)
     wordings = variants.wordings(task, params, counts, training)
     alike = len(rows) - len(division.judged) - len(division.training)
     info = TaskInfo(
@@ -130,14 +132,14 @@ def _size(task: Task, params: Params, golds: list[int]) -> tuple[int, int]:
 
 
 def _first(
-    task: Task, rows: split.Rows, numbers: list[int], size: int, order: Callable[[int], Any]
+    task: Task, rows: split.Rows, places: list[int], size: int, order: Callable[[int], Any]
 ) -> list[int]:
-    """The first `size` of `numbers` in `order`. For a balanced task they go round the labels."""
+    """The first `size` of `places` in `order`. For a balanced task they go round the labels."""
     if not task.balance:
-        return heapq.nsmallest(size, numbers, key=order)
+        return heapq.nsmallest(size, places, key=order)
     classes: list[list[int]] = [[] for _ in task.labels]
-    for number in numbers:
-        classes[rows[number][1]].append(number)
+    for at in places:
+        classes[rows.golds[at]].append(at)
     return _in_turn(heapq.nsmallest(size, members, key=order) for members in classes)[:size]
 
 

@@ -2,8 +2,10 @@
 
 import ast
 import functools
+import itertools
 import json
 import warnings
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -31,7 +33,7 @@ Entry = tuple[int, str, str, bytes, str, str]
 class Survey:
     """The usable rows, without their text, so that a large table stays on disk."""
 
-    rows: dict[int, tuple[str, int, bytes]]  # row number: key, gold label, family
+    rows: split.Rows
     left_out: dict[str, int]
 
 
@@ -66,7 +68,6 @@ def entries(task: Task, table: tables.Table) -> Iterator[Entry]:
         raise ConfigError(f"Task {task.name} would show the model its label column '{task.label}'.")
     text_columns = len(task.text)
     tidy = str if isinstance(task.file, Pin) else examples.tidy_cell
-    shared = functools.lru_cache(2**12)(str)  # one string for each label, and not for each row
     for position, (number, row, problem) in enumerate(table.rows):
         inputs = [tidy(row[at]) for at in input_positions]
         texts = inputs[:text_columns]
@@ -76,7 +77,7 @@ def entries(task: Task, table: tables.Table) -> Iterator[Entry]:
         too_long = task.max_chars and sum(map(len, texts)) > task.max_chars
         yield (
             number,
-            shared(row[label_at][:_LONGEST_LIST]),
+            row[label_at][:_LONGEST_LIST],
             str(position) if task.split else content_key(inputs),
             split.family(texts),
             row[id_at].strip() if task.id else "",
@@ -113,12 +114,14 @@ def judge(task: Task, path: Path, found: Iterable[Entry]) -> Survey:
             return "several labels" if listed else "empty label"
         return spellings.get(examples.canonical(listed[0]), "unknown label")
 
-    rows: dict[int, tuple[str, int, bytes]] = {}
-    first_with_text: dict[str, int] = {}
-    ids: set[str] = set()
+    numbers = array("q")
+    golds: dict[str, int] = {}  # by key, in the table's order
+    families: list[bytes] = []
+    ids: dict[str, None] = {}
+    by_id = task.id and not task.split
     problems: dict[str, list[str]] = defaultdict(list)
     left_out: Counter[str] = Counter()
-    disputed: dict[int, list[int]] = defaultdict(list)
+    disputed: dict[str, list[int]] = defaultdict(list)
 
     for number, label, key, family, own_id, problem in found:
         if problem == _EMPTY:
@@ -130,22 +133,31 @@ def judge(task: Task, path: Path, found: Iterable[Entry]) -> Survey:
             problems[gold].append(f"{number}{shown}")
         elif problem:
             left_out[problem] += 1
-        elif (first := first_with_text.get(key)) is not None:
-            if rows[first][1] == gold:
+        elif key in golds:
+            if golds[key] == gold:
                 left_out["repeated"] += 1
             else:
-                disputed[first].append(number)
-        elif task.id and not task.split and (not own_id or own_id in ids):
+                disputed[key].append(number)
+        elif by_id and (not own_id or own_id in ids):
             problems["empty or repeated id"].append(str(number))
         else:
-            first_with_text[key] = number
-            if task.id and not task.split:
-                ids.add(key := own_id)
-            rows[number] = (key, gold, family)
+            numbers.append(number)
+            golds[key] = gold
+            families.append(family)
+            if by_id:
+                ids[own_id] = None
 
-    for first, others in disputed.items():
-        del rows[first]
-        problems["one text with two labels"] += map(str, [first, *others])
+    if disputed:
+        first = {key: number for key, number in zip(golds, numbers, strict=True) if key in disputed}
+        for key, others in disputed.items():
+            problems["one text with two labels"] += map(str, [first[key], *others])
+    kept = bytes(key not in disputed for key in golds)
+    rows = split.Rows(
+        array("q", itertools.compress(numbers, kept)),
+        list(itertools.compress(ids if by_id else golds, kept)),
+        list(itertools.compress(golds.values(), kept)),
+        list(itertools.compress(families, kept)),
+    )
     if problems and not (task.skip_invalid and rows):
         raise DataError(_listing(task, path, problems))
     if not rows:

@@ -1,11 +1,15 @@
 """`bakeoff add-task`."""
 
+import itertools
 import math
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+import msgspec
+import numpy as np
 
 from bakeoff import catalog, files
 from bakeoff.config import MAX_OPTIONS, Params, Task, parse
@@ -27,6 +31,7 @@ OWN_SETTINGS = {
 }
 DISAGREEMENT = 0.2  # the share of rows on which two candidates are taken to differ
 _MOST_SPELLINGS = 50 * MAX_OPTIONS
+_PACKED_ROWS = 500
 
 
 def add(
@@ -49,7 +54,7 @@ def add(
         values["miss_cost"] = miss_cost
     elif miss_cost:
         values["miss_cost"] = labels.costs_by_option(parsed(), miss_cost)
-    surveyed = survey.judge(parsed(), table, _drained(entries))
+    surveyed = survey.judge(parsed(), table, entries)
     values["train_share"] = _train_share(parsed(), surveyed)
     task = parsed()
 
@@ -78,20 +83,22 @@ def _relative(table: Path) -> str:
 
 def _read(
     task: Task, path: Path, kind: str | None, levels: list[str]
-) -> tuple[list[survey.Entry], labels.Options]:
+) -> tuple[Iterator[survey.Entry], labels.Options]:
     """The one pass over the table. `task` has its columns, and no options yet."""
-    entries: list[survey.Entry] = []
+    packed: list[bytes] = []  # in a quarter of the memory
     cells: Counter[str] = Counter()
     with survey.opened(task, path) as table:
-        for entry in survey.entries(task, table):
-            entries.append(entry)
-            cells[entry[1]] += 1
+        found = survey.entries(task, table)
+        while batch := list(itertools.islice(found, _PACKED_ROWS)):
+            packed.append(msgspec.msgpack.encode(batch))
+            cells.update(entry[1] for entry in batch)
             if len(cells) > _MOST_SPELLINGS:
                 raise labels.too_many(task.label)
+    entries = _unpacked(packed)
     for note in table.notes:
         say(f"{path}, {note}.")
     if table.headerless and not levels:
-        _refuse_header_as_row(path, entries[0], cells)
+        _refuse_header_as_row(path, msgspec.msgpack.decode(packed[0])[0], cells)
     classes = table.class_names.get(table.positions[-3], [])
     try:
         return entries, labels.options(task.label, labels.spelt(cells), kind, levels, classes)
@@ -112,23 +119,25 @@ def _refuse_header_as_row(path: Path, first: survey.Entry, cells: Counter[str]) 
         )
 
 
-def _drained(entries: list[survey.Entry]) -> Iterator[survey.Entry]:
-    """Lets go of each, so that a large table is not held twice."""
-    entries.reverse()
-    while entries:
-        yield entries.pop()
+def _unpacked(packed: list[bytes]) -> Iterator[survey.Entry]:
+    """Lets go of each batch, so that a large table is not held twice."""
+    packed.reverse()
+    while packed:
+        yield from msgspec.msgpack.decode(packed.pop())
 
 
 def _train_share(task: Task, found: survey.Survey) -> float:
     """Half, or more where that still leaves enough rows to judge on."""
-    families = {family for _, _, family in found.rows.values()}
-    count = len(found.rows if quoted_columns(task.question) else families)
+    count = len(found.rows)
+    if not quoted_columns(task.question):  # near duplicates count once; a set would take more room
+        families = np.sort(np.array(found.rows.families, "S8").view(np.uint64))
+        count = 1 + int(np.count_nonzero(np.diff(families)))
     judged = min(0.5, JUDGED_ROWS / count)
     return round(1 - judged, 1 - math.floor(math.log10(judged)))
 
 
 def _describe(task: Task, found: survey.Survey) -> None:
-    counts = Counter(gold for _, gold, _ in found.rows.values())
+    counts = Counter(found.rows.golds)
     classes = [f"{label} {counts[index]:,}" for index, label in enumerate(task.labels)]
     say(f"{task.name}: a {task.type} task of {len(found.rows):,} rows ({some(classes)}).")
     for cause, count in found.left_out.items():
@@ -156,12 +165,12 @@ def _describe_division(task: Task, found: survey.Survey, settings: dict[str, Any
             most = split.MAX_TRAINING_ROWS
             used = f", of which {most:,} are used" if training > most else ""
             alike = len(found.rows) - judged - training
-            twins = f" {alike:,} near duplicates of those are not judged again." if alike else ""
+            twins = f" Near duplicates of those, not judged again: {alike:,}." if alike else ""
             say(
                 f"{training:,} rows are set apart for learning (train_share {task.train_share})"
                 f"{used}, and {judged:,} others are for judging.{twins}"
             )
-        for note in division.notes:
+        for note in (*division.notes, *split.unlearnt(task, found.rows, division.training)):
             say(note)
     else:
         say("All rows are for judging; with `bakeoff run learn=true` candidates learn from a part.")
