@@ -284,6 +284,11 @@ def test_a_spill_is_found_without_a_header_too(saved, end):
     assert list(problems(path, ["2", "1"])) == [1]
 
 
+def test_many_spills_do_not_change_the_separator(saved):
+    path = saved("t.csv", "a;One, two\nb;Three; four\na;Five, six, seven\nb;Eight\n")
+    assert list(problems(path, ["2", "1"])) == [2]
+
+
 def test_a_workbooks_rows_and_columns_have_the_numbers_that_excel_shows(saved):
     path = saved("t.xlsx", as_xlsx([[], [], [None, "One", "a"], [], [None, "Two", 2.0]]))
     assert list(tables.read(path, ["2", "3"])) == [(3, ["One", "a"]), (5, ["Two", "2"])]

@@ -18,7 +18,8 @@ def opened(request: Request) -> Reader:
     with path.open(encoding=request.encoding, newline="") as file:
         start = _start(Lines(path, file, ","))
         # The separator is the one under which the wanted columns appear.
-        delimiters = ",;\t|" if path.suffix.lower() == ".csv" else "\t,;|"
+        is_csv = path.suffix.lower() == ".csv"
+        delimiters = ",;\t|" if is_csv else "\t,;|"
         samples = {each: _sample(start, each) for each in delimiters}
         found = {
             each: header.find([row for _, row in sample], request.columns)
@@ -29,8 +30,9 @@ def opened(request: Request) -> Reader:
             wanted, several = found[each].fit
             if not found[each].headerless:
                 return wanted, several, 0
-            even = _even(samples[each])  # or the commas of plain lines would cut them
-            return wanted, several and (each == delimiters[0] or even >= EVEN_SHARE), even
+            even = _even(samples[each])
+            in_prose = not is_csv and each != "\t" and even < EVEN_SHARE  # of plain lines
+            return wanted, several and not in_prose, even
 
         delimiter = max(delimiters, key=merit)
         sample, best = [row for _, row in samples[delimiter]], found[delimiter]
