@@ -10,6 +10,7 @@ from fake_server import FakeServer
 from helpers import REPO, Project, jsonl
 
 from bakeoff import catalog, files
+from bakeoff.errors import ConfigError
 from bakeoff.project import template
 from bakeoff.project.upgrade import upgrade
 from bakeoff.store import folder, runs
@@ -252,3 +253,37 @@ def test_a_project_that_was_half_made_is_finished(tmp_path, monkeypatch):
         template.ensure()
     template.ensure()
     assert template.is_project(tmp_path) and not Path(template.UNFINISHED).exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["dvc.yaml", "stages/infer.py", "conf/config.yaml", "conf/plot.json", ".dvc/config"]
+)
+def test_a_needed_file_that_is_gone_or_empty_is_put_back(starter, name):
+    for damage in (Path(name).unlink, lambda: Path(name).write_bytes(b"")):
+        damage()
+        template.ensure()
+        upgrade()
+        assert Path(name).read_bytes() == template.shipped()[name]
+
+
+def test_a_cut_pipeline_cannot_show_the_earlier_results_as_new(starter):
+    shipped = template.shipped()
+    Path("stages/score.py").write_bytes(shipped["stages/score.py"].partition(b"if __name__")[0])
+    Path("dvc.yaml").write_bytes(shipped["dvc.yaml"].partition(b"  infer:")[0])
+    with pytest.raises(ConfigError, match="lacks the stage `report`"):
+        starter.cli("run")
+    assert Path("stages/score.py").read_bytes() == shipped["stages/score.py"]
+
+
+def test_a_project_without_its_settings_names_the_way_back(starter):
+    catalog.PARAMS.unlink()
+    with pytest.raises(ConfigError, match=r"params\.yaml is missing.*`bakeoff init \.`"):
+        starter.cli("run")
+    starter.cli("init", ".")
+    assert template.is_project(starter.root)
+
+
+def test_an_old_run_is_rescored_after_a_kill_while_its_figures_were_copied(old):
+    files.write(Path("runs", FIRST, "..format-1", "metrics", "half.json"), "{")
+    old.cli("report", FIRST)
+    assert Path("runs", FIRST, ".format-1", "summary.json").is_file()

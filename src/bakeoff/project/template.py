@@ -3,6 +3,7 @@
 import configparser
 import hashlib
 import io
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -49,7 +50,8 @@ def recorded(folder: Path) -> dict[str, str]:
 
 
 def is_project(folder: Path) -> bool:
-    return all((folder / part).is_file() for part in ("params.yaml", "stages/infer.py"))
+    marks = (folder / RECORD, folder / "stages/infer.py")
+    return (folder / "params.yaml").is_file() and any(mark.is_file() for mark in marks)
 
 
 def create(folder: Path) -> None:
@@ -79,6 +81,8 @@ def ensure() -> None:
         create(here)
     if is_project(here):
         return
+    if (here / RECORD).is_file():
+        raise ConfigError("params.yaml is missing; restore it, or get a new one: `bakeoff init .`")
     if above := next(filter(is_project, here.parents), None):
         raise ConfigError(f"This folder is inside the project {above}; run the command there.")
     if taken := [part for part in PARTS if (here / part).exists()]:
@@ -119,7 +123,8 @@ def settle_git(folder: Path) -> None:
     if cut := whole_lines < len(lines):
         # It may hold the password of a remote, so the copy too stays where git does not look.
         copy = folder / ".dvc" / "tmp" / "config.local.damaged"
-        files.write(copy, path.read_bytes())
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copy(path, copy)
         say(f"Mended .dvc/config.local, which was damaged at line {whole_lines + 1}; see {copy}.")
     if cut or settings.getboolean("core", "no_scm", fallback=False) == in_git:
         settings.read_dict({"core": {"no_scm": str(not in_git).lower()}})

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from bakeoff import files
 from bakeoff.console import say
-from bakeoff.errors import some
+from bakeoff.errors import ConfigError, some
 from bakeoff.migrations.project import UNRECORDED
 from bakeoff.project import template
 from bakeoff.project.template import content_hash
+
+_NEEDED = (".dvc/config", "conf/config.yaml", "conf/plot.json")  # settings, but not optional
 
 
 def upgrade() -> None:
@@ -20,7 +22,8 @@ def upgrade() -> None:
     template.settle_ignores(here, add_lines=True)
     shipped, recorded = template.shipped(), template.recorded(here)
     latest = {name: content_hash(content) for name, content in shipped.items()}
-    own = {name: content_hash(Path(name).read_bytes()) for name in shipped if Path(name).is_file()}
+    found = {name: Path(name).read_bytes() for name in shipped if Path(name).is_file()}
+    own = {n: content_hash(each) for n, each in found.items() if not _is_cut(n, each, shipped[n])}
     installed = UNRECORDED | recorded
     if any(
         _is_pipeline(name) and latest[name] != own[name] == UNRECORDED.get(name) for name in own
@@ -30,7 +33,7 @@ def upgrade() -> None:
     for name, content in shipped.items():
         if name not in own:
             # A model or task that the user has deleted stays deleted.
-            wanted = name not in installed or _is_pipeline(name) or name == ".dvc/config"
+            wanted = name not in installed or _is_pipeline(name) or name in _NEEDED
         elif latest[name] in (own[name], installed.get(name)) or name.startswith("examples/"):
             wanted = False  # another table would give the project another sample
         elif own[name] == installed.get(name):
@@ -45,6 +48,23 @@ def upgrade() -> None:
         say(f"Brought up to date with this bakeoff: {some(updated, 4)}.")
     if recorded != latest:
         files.write_json(here / template.RECORD, latest)
+    if (pipeline := Path("dvc.yaml").read_bytes()) != shipped["dvc.yaml"]:
+        _require_last_stage(pipeline)
+
+
+def _is_cut(name: str, own: bytes, shipped: bytes) -> bool:
+    """A cut stage does nothing and succeeds, so the answers before it would pass for new ones."""
+    if name.startswith("stages/"):
+        return own != shipped and shipped.startswith(own)
+    return not own and (name == "dvc.yaml" or name in _NEEDED)
+
+
+def _require_last_stage(pipeline: bytes) -> None:
+    """DVC runs what is left of a cut pipeline, and the earlier results would be shown as new."""
+    if b"stages.report" not in pipeline:
+        raise ConfigError(
+            "dvc.yaml lacks the stage `report`; restore it, or delete the file to get a new one."
+        )
 
 
 def _is_pipeline(name: str) -> bool:

@@ -40,6 +40,7 @@ def new_path() -> Path:
 def building(path: Path) -> Iterator[Path]:
     """A scratch folder that becomes `path` once it is whole."""
     scratch = path.with_name(f".{path.name}")
+    shutil.rmtree(scratch, ignore_errors=True)  # a kill may have left it
     scratch.mkdir(parents=True)
     try:
         yield scratch
@@ -57,11 +58,9 @@ def keep(folder: Path) -> Path:
 
 
 def is_latest(folder: Path) -> bool:
-    return any(
-        _same(folder / "manifest.json", run / "manifest.json")
-        and _same(folder / "results.jsonl", run / "results.jsonl")
-        for run in kept()[-1:]
-    )
+    """Whether the newest run is a whole copy of `folder`."""
+    names = [path.name for path in folder.glob("[!.]*") if path.is_file()]
+    return any(all(_same(folder / name, run / name) for name in names) for run in kept()[-1:])
 
 
 def clear_unfinished() -> None:
