@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,8 +16,9 @@ from fake_server import is_measured, target_of
 from helpers import wait_for
 
 from bakeoff import catalog, files
-from bakeoff.errors import ConfigError, explain
-from bakeoff.project import busy, dvc_files, repro
+from bakeoff.errors import ConfigError, DataError, explain
+from bakeoff.measure import journal
+from bakeoff.project import busy, dvc_files, repro, template
 from bakeoff.store import runs
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="it sends signals")
@@ -191,11 +193,47 @@ def test_a_full_disk_names_its_fix():
 
 
 def test_claims_that_a_dying_run_empties_after_they_were_cleared_stop_nothing(project, monkeypatch):
-    from bakeoff.project import dvc_files
-
     def emptied_too_late():
         dvc_files.CLAIMS.parent.mkdir(parents=True, exist_ok=True)
         dvc_files.CLAIMS.write_bytes(b"")
 
     monkeypatch.setattr(dvc_files, "drop_stale_claims", emptied_too_late)
     assert "Verdict" in project.cli("run") and project.code == 0
+
+
+def test_a_run_with_nothing_new_makes_again_what_export_and_latest_need(starter):
+    starter.add_colours(60)
+    starter.cli("run", "models=tfidf", "learn=true", "speed_models=[]")
+    first = starter.latest()
+    shutil.rmtree(files.state_dir() / "private")
+    (first / "summary.json").write_text("{")
+    assert "0 answers new" in starter.cli("run") and starter.latest() != first
+    starter.cli("export", first.name, "--model", "tfidf")
+
+
+def test_a_journal_survives_damage_to_its_header(starter):
+    path = journal.path_of("m")
+    journal.edition("m")
+    header = path.read_bytes()
+    for length in (0, 9, len(header) - 1):
+        path.write_bytes(header[:length])
+        with journal.opened("m") as opened:
+            opened.put("key", length)
+        with journal.opened("m") as opened:
+            assert opened.get("key", int) == length
+    entries = path.read_text().partition("\n")[2]
+    path.write_text(f"?\n{entries}")
+    with pytest.raises(DataError, match="damaged at line 1") as caught:
+        journal.edition("m")
+    path.write_text(f"{str(caught.value).split()[-1].rstrip('.')}\n{entries}")
+    with journal.opened("m") as opened:
+        assert "key" in opened
+
+
+def test_a_file_that_was_closed_to_others_stays_so(starter):
+    path = Path(".dvc/config.local")
+    path.write_text("['remote \"store\"']\n    password = secret\n[co")
+    path.chmod(0o600)
+    template.settle_git(starter.root)
+    for each in (path, Path(".dvc/tmp/config.local.damaged")):
+        assert "secret" in each.read_text() and each.stat().st_mode & 0o777 == 0o600

@@ -70,8 +70,10 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write(path: Path, content: str | bytes) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        with suppress(OSError):  # a file that its owner has closed to others stays so
+            scratch.chmod(path.stat().st_mode & 0o777 | 0o600)
+        file.write(content.encode() if isinstance(content, str) else content)
 
 
 def pretty(value: object) -> bytes:

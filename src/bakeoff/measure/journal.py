@@ -21,6 +21,7 @@ from bakeoff.records import check_format
 T = TypeVar("T")
 VERSION = 2
 SYNC_S = 0.2  # a kill loses nothing that was written; a power cut loses at most this much
+_HEADER_BYTES = 64  # at most
 _encoder = msgspec.json.Encoder()
 
 
@@ -42,7 +43,7 @@ def path_of(model: str) -> Path:
 def edition(model: str) -> str:
     """Changes when answers are deleted or replaced, so that DVC cannot bring the old ones back."""
     path = path_of(model)
-    if not path.is_file():
+    if not _begun(path):
         with locks.journal(path):
             _create(path)
     with path.open("rb") as file:
@@ -132,8 +133,13 @@ def opened(model: str) -> Iterator[Journal]:
                     os.fsync(file.fileno())
 
 
+def _begun(path: Path) -> bool:
+    """One that was cut within its header holds no answer, and can start again."""
+    return path.is_file() and (path.stat().st_size > _HEADER_BYTES or b"\n" in path.read_bytes())
+
+
 def _create(path: Path) -> None:
-    if not path.is_file():
+    if not _begun(path):
         with files.replacing(path) as scratch, scratch.open("wb", buffering=0) as file:
             file.write(msgspec.json.encode(_Header(VERSION, secrets.token_hex(8))) + b"\n")
             os.fsync(file.fileno())
@@ -143,8 +149,8 @@ def _read_header(path: Path, text: bytes) -> _Header:
     try:
         header = msgspec.json.decode(text, type=_Header)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        raise DataError(
-            f"{path} is damaged at line 1; restore it, or delete it to measure afresh."
+        raise DataError(  # under the first version, answers of every version are found
+            f'{path} is damaged at line 1; to keep its answers, make that {{"format_version":1}}.'
         ) from None
     check_format(header.format_version, path, VERSION)
     return header

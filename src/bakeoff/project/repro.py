@@ -14,6 +14,8 @@ import psutil
 from bakeoff import command, lifeline
 from bakeoff.errors import BakeoffError, Stopped
 from bakeoff.project import dvc_files
+from bakeoff.stages import layout
+from bakeoff.store import private
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -21,6 +23,8 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 def run() -> int:
     """The first signal asks the stage to stop after the decision in flight. A second ends it."""
     dvc_files.drop_stale_claims()
+    if private.lacks_any_of(layout.RESULTS):  # which DVC cannot see, and `export` needs
+        layout.ANSWERS.unlink(missing_ok=True)
     asked_at: list[float] = []
     with _start() as dvc:
 

@@ -8,6 +8,15 @@ from typing import Any
 import msgspec
 
 from bakeoff import files
+from bakeoff.errors import DataError
+
+
+class _Setup(msgspec.Struct):
+    frozen: str | None = None
+
+
+class _Named(msgspec.Struct):
+    setups: list[_Setup] = []
 
 
 def put(content: bytes) -> str:
@@ -33,6 +42,15 @@ def keep(value: object) -> str:
 def load(name: str | None, kind: Any) -> Any:
     content = get(name)
     return None if content is None else msgspec.json.decode(content, type=kind)
+
+
+def lacks_any_of(folder: Path) -> bool:
+    """Whether something that those results judged is no longer here."""
+    try:
+        setups = files.read_json(folder / "manifest.json", _Named).setups
+    except (DataError, OSError):
+        return False
+    return any(get(name) is None for name in {setup.frozen for setup in setups} if name)
 
 
 def name_of(content: bytes) -> str:
