@@ -237,3 +237,21 @@ def test_a_file_that_was_closed_to_others_stays_so(starter):
     template.settle_git(starter.root)
     for each in (path, Path(".dvc/tmp/config.local.damaged")):
         assert "secret" in each.read_text() and each.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(("words", "refused"), [("repro", True), ("exp run --temp", False)])
+def test_a_plain_dvc_repro_is_seen_between_its_stages(starter, words, refused):
+    waits = [sys.executable, "-c", "import sys; print(flush=True); sys.stdin.read()", "dvc"]
+    waits += words.split()
+    with subprocess.Popen(waits, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        files.write(dvc_files.CLAIMS, "{}")
+        files.write(dvc_files.HOLDER, f" {other.pid}\n")
+        assert dvc_files.running() == (other.pid if refused else None)
+    assert not dvc_files.running()
+
+
+def test_an_own_stage_that_fails_in_silence_is_named(starter):
+    Path("dvc.yaml").write_text("stages:\n  publish:\n    cmd: test -f nothing\n")
+    said = starter.run("bakeoff.project.dvc_child", code=1)
+    assert "added to dvc.yaml failed to run: test -f nothing, exited with 1." in said

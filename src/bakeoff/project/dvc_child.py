@@ -87,7 +87,7 @@ def _status(causes: list[BaseException]) -> int:
 
 
 def _stage_status(message: str) -> int:
-    """A stage explains its own failure, unless it was killed. `message` ends with its status."""
+    """Our stages explain their failures, unless killed. `message` has the command and status."""
     status = int(message.rpartition(" ")[2])
     if status == Stopped.exit_code:
         return status
@@ -95,6 +95,8 @@ def _stage_status(message: str) -> int:
         raise BakeoffError(
             f"A stage was killed, perhaps for lack of memory ({message}); the same command resumes."
         )
+    if "-m stages." not in message:
+        raise BakeoffError(f"A stage that was added to dvc.yaml {message}.")
     return 1
 
 

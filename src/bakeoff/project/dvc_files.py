@@ -14,25 +14,34 @@ LOCK = Path("dvc.lock")
 CACHE = Path(".dvc/cache")
 CHECKED = Path(".dvc/tmp/cache-checked")  # what is older than this file has been found whole
 CLAIMS = Path(".dvc/tmp/rwlock")  # which process is reading or writing which file
+HOLDER = Path(".dvc/tmp/lock")  # the process that last took DVC's lock on the project
 BIRTH = Path(".dvc/tmp/btime")  # names DVC's database of file hashes, which is outside the project
 
 
 def running() -> int | None:
     """The process of a DVC command that is at work on the project's files."""
-    try:
-        claims, written = json.loads(CLAIMS.read_bytes()), CLAIMS.stat().st_mtime
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        claims = json.loads(CLAIMS.read_bytes())
         readers = [claim for each in claims.get("read", {}).values() for claim in each]
-        pids = {int(claim["pid"]) for claim in (*claims.get("write", {}).values(), *readers)}
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        return None
+        for pid in {int(claim["pid"]) for claim in (*claims.get("write", {}).values(), *readers)}:
+            if _dvc_command(pid, CLAIMS):
+                return pid
+    with suppress(OSError, ValueError):  # between two stages, a pipeline has no claims
+        words = set(_dvc_command(pid := int(HOLDER.read_bytes()), HOLDER))
+        if words & {"repro", "run"} and not words & {"--temp", "--run-all"}:  # those work in copies
+            return pid
+    return None
+
+
+def _dvc_command(pid: int, named_in: Path) -> list[str]:
+    """Its words. Nothing if it has ended, or the number has since gone to another process."""
     import psutil
 
-    for pid in pids:
-        with suppress(psutil.Error, ValueError):
-            process = psutil.Process(pid)  # the number may since have gone to another process
-            if process.create_time() < written + 1 and "dvc" in " ".join(process.cmdline()):
-                return pid
-    return None
+    with suppress(psutil.Error, ValueError):
+        words: list[str] = (process := psutil.Process(pid)).cmdline()
+        if process.create_time() < named_in.stat().st_mtime + 1 and "dvc" in " ".join(words):
+            return words
+    return []
 
 
 def drop_stale_claims() -> None:
