@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from bakeoff.records import Setup
 from bakeoff.report.blocks import Block, Command, listed, percent
 from bakeoff.report.run import Run
-from bakeoff.scoring.pairing import DISTURBED_SHARE
-from bakeoff.scoring.summary import CellScore, Overall
+from bakeoff.scoring.summary import DISTURBED_SHARE, CellScore, Overall
 
 CACHED_FRACTION = 0.1  # a chat template's opening tokens are cached under any policy
 

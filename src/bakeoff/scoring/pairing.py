@@ -8,10 +8,10 @@ import numpy as np
 
 from bakeoff.records import Row
 from bakeoff.scoring.stats import Floats, Ints
+from bakeoff.scoring.summary import DISTURBED_SHARE
 
 K = TypeVar("K", bound=Hashable)
 R = TypeVar("R")
-DISTURBED_SHARE = 0.1  # of the decisions, timed under other load or on battery
 
 
 def group(rows: Iterable[R], key: Callable[[R], K]) -> dict[K, list[R]]:

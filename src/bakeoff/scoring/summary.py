@@ -5,6 +5,7 @@ from typing import Literal
 from bakeoff.records import RESULTS_VERSION, Candidate, Key, Record
 
 Interval = tuple[float, float]
+DISTURBED_SHARE = 0.1  # of the decisions, timed under other load or on battery
 
 
 class Figures(Key, frozen=True, kw_only=True):
