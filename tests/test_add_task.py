@@ -101,7 +101,8 @@ def test_a_task_that_has_lists_for_options_keeps_them(starter):
 def test_a_baseline_may_be_a_list_too(starter):
     write_csv("t.csv", [["text", "label", "old"], ["x", "a", '["b"]'], ["y", "b", "[]"]])
     starter.add_task("t", "t.csv", "--baseline", "old")
-    assert [row[-1] for _, row in survey.cells(catalog.task("t"), Path("t.csv"))] == ["b", "[]"]
+    found = survey.cells(catalog.task("t"), Path("t.csv"), range(10))
+    assert [row[-1] for _, row in found] == ["b", "[]"]
 
 
 def test_a_table_without_a_header_is_added_by_number(starter):

@@ -47,7 +47,7 @@ def draw(params: Params, tasks: Sequence[Task], filler: Background) -> Sample:
 
 def _draw_task(task: Task, params: Params) -> Sample:
     path, seed = hub.locate(task.file), params.seed
-    found = survey(task, path)
+    found = survey(task, path, families=params.learn)
     rows = found.rows
     if params.learn:
         division = split.divide(task, rows, seed)
@@ -72,17 +72,16 @@ def _draw_task(task: Task, params: Params) -> Sample:
     spellings = examples.spellings(task)
     wanted = {rows.numbers[at]: at for at in (*judged, *learnt)}
     read = {}
-    for number, (*raw, _, _, present) in cells(task, path):
-        if (at := wanted.get(number)) is not None:
-            key, gold = rows.keys[at], rows.golds[at]
-            read[at] = Example(
-                id=example_id(task.name, task.split, key),
-                task=task.name,
-                key=key,
-                inputs=examples.tidy(task, raw),
-                gold=gold,
-                baseline=spellings.get(examples.canonical(present), -1) if task.baseline else None,
-            )
+    for number, (*raw, _, _, present) in cells(task, path, wanted):
+        at = wanted[number]
+        read[at] = Example(
+            id=example_id(task.name, task.split, rows.keys[at]),
+            task=task.name,
+            key=rows.keys[at],
+            inputs=examples.tidy(task, raw),
+            gold=rows.golds[at],
+            baseline=spellings.get(examples.canonical(present), -1) if task.baseline else None,
+        )
     chosen = [replace(read[at], rank=rank) for rank, at in enumerate(judged)]
     if task.split and not (params.race or params.learn):  # as in LocalJev's published run
         chosen.sort(key=lambda example: sha256(f"{seed}:execution:{example.id}"))

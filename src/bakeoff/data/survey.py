@@ -7,7 +7,7 @@ import json
 import warnings
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,12 +43,12 @@ def opened(task: Task, path: Path) -> AbstractContextManager[tables.Table]:
     return tables.opened(path, examples.input_columns(task) + extras, task.encoding)
 
 
-def cells(task: Task, path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The cells of those columns, for each row that can be read."""
+def cells(task: Task, path: Path, numbers: Container[int]) -> Iterator[tuple[int, list[str]]]:
+    """The cells of those columns, for the rows with these numbers."""
     spellings = examples.spellings(task)
     with opened(task, path) as table:
         for number, row, problem in table.rows:
-            if not problem:
+            if number in numbers and not problem:
                 wanted = [row[position] for position in table.positions]
                 if (baseline := wanted[-1]).startswith("["):
                     listed = _labels(baseline, spellings)
@@ -56,12 +56,13 @@ def cells(task: Task, path: Path) -> Iterator[tuple[int, list[str]]]:
                 yield number, wanted
 
 
-def survey(task: Task, path: Path) -> Survey:
+def survey(task: Task, path: Path, families: bool = True) -> Survey:
+    """Families take a fifth of the time, and only learning needs them."""
     with opened(task, path) as table:
-        return judge(task, path, entries(task, table))
+        return judge(task, path, entries(task, table, families))
 
 
-def entries(task: Task, table: tables.Table) -> Iterator[Entry]:
+def entries(task: Task, table: tables.Table, families: bool = True) -> Iterator[Entry]:
     """Needs no option of the task, so that add-task can find them in the same pass."""
     *input_positions, label_at, id_at, _ = table.positions
     if label_at in input_positions:
@@ -79,7 +80,7 @@ def entries(task: Task, table: tables.Table) -> Iterator[Entry]:
             number,
             row[label_at][:_LONGEST_LIST],
             str(position) if task.split else content_key(inputs),
-            split.family(texts),
+            split.family(texts) if families else b"",
             row[id_at].strip() if task.id else "",
             _TOO_LONG if too_long else "",
         )
