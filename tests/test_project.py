@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -132,6 +133,14 @@ def test_errors_puts_likely_mislabels_first_and_runs_no_formula(project, server)
     for place in (project.latest() / "errors.csv", "t.csv"):
         with pytest.raises(ConfigError):
             project.cli("errors", "--out", place)
+
+
+def test_errors_says_where_the_texts_of_another_projects_results_are(project):
+    project.infer()
+    shutil.rmtree(".bakeoff/private")
+    Path("conf/task/colours.yaml").unlink()
+    with pytest.raises(ConfigError, match=r"no task 'colours'.*the project that made them"):
+        project.cli("errors")
 
 
 def test_show_prints_the_request_that_was_sent_and_can_send_it(project, server):

@@ -1,6 +1,7 @@
 """The rows that were got wrong, with their texts, as a table."""
 
-from bakeoff import plan
+from bakeoff import catalog, plan
+from bakeoff.errors import ConfigError
 from bakeoff.files import sha256
 from bakeoff.project import dial
 from bakeoff.records import KEY_FIELDS, Candidate, Key, Results, Row, key_of
@@ -66,6 +67,11 @@ def _texts(results: Results) -> Texts:
     lacking = [row for row in results.rows if row.example_id not in texts]
     config = results.manifest.config
     for (task, seed), own in group(lacking, lambda row: (row.task, row.seed)).items():
+        if task not in catalog.names("task"):
+            raise ConfigError(
+                f"Results hold no text, and this project has no task '{task}' to read it from; "
+                "run this in the project that made them."
+            )
         size = config.get("samples_per_task") or len({row.example_id for row in own})
         changes = {"tasks": [task], "samples_per_task": size, "background_words": [0]}
         changes |= {"learn": config.get("learn", False)} | ({} if seed is None else {"seed": seed})
