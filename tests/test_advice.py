@@ -227,6 +227,10 @@ def test_a_cascade_in_half_the_time_is_advised_if_it_is_as_accurate():
     assert "--cascade" not in commands(field(HEADS, manifest=hint(0.59, mean_ms=90.0)))[0]
 
 
+def test_a_hints_accuracy_is_not_passed_off_as_judged():
+    assert "chosen on those rows, so expect less" in said(field(HEADS, manifest=hint(0.7)))
+
+
 def test_a_cascade_of_others_is_advised_only_if_it_improves_on_one_that_is_no_worse():
     assert "--cascade" in commands(field({"a": 0.59} | HEADS, 900, manifest=hint(0.7)))[0]
     assert "--cascade" not in commands(field({"a": 0.8} | HEADS, 900, manifest=hint(0.7)))[0]

@@ -111,7 +111,8 @@ class _Adviser:
                 yield Step(
                     f"try asking {hint.then} only where {hint.first} is unsure. On {hint.rows:,} "
                     f"training rows that was {percent(hint.accuracy)} right at about "
-                    f"{duration(hint.mean_ms)}, against {percent(hint.alone[rival])} for {rival}",
+                    f"{duration(hint.mean_ms)}, against {percent(hint.alone[rival])} for {rival}. "
+                    "Its threshold was chosen on those rows, so expect less",
                     f"bakeoff add-model {name} --cascade {hint.first},{hint.then} && bakeoff run",
                     (hint.first, hint.then),
                 )
